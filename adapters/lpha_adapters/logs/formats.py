@@ -1,0 +1,58 @@
+"""Choosing the reader for a log. Each is imported only when it is needed."""
+
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+from lpha_adapters.logs.files import suffix_of
+from lpha_adapters.logs.log import Log, reading
+from lpha_adapters.mapping import Mapping
+from lpha_stream.errors import InputError, suggest
+
+_READERS = {
+    "delimited.DelimitedLog": (".csv", ".tsv", ".tab", ".txt", ".dat", ".log"),
+    "parquet.ParquetLog": (".parquet", ".pq"),
+    "streams.JsonLinesLog": (".jsonl", ".ndjson", ".json"),
+    "streams.MessagePackLog": (".msgpack", ".mpk"),
+    "bags.BagLog": (".bag", ".mcap", ".db3"),
+    "ulog.FlightLog": (".ulg", ".ulog"),
+}
+_EXTRAS = {"rosbags": "ros", "pyulog": "px4"}
+
+
+def open_log(path: str | PathLike[str], mapping: Mapping | None = None) -> Log:
+    """Open a file, or the folder of a ROS 2 bag. The suffix gives the format."""
+    path = Path(path)
+    with reading(path):
+        if not path.exists():
+            beside = [each.name for each in path.parent.glob("*")]
+            raise InputError(
+                f"{path}: there is no such file. {suggest(path.name, beside) if beside else ''}".strip()
+            )
+        if path.is_file() and not path.stat().st_size:
+            raise InputError(f"{path}: the file is empty.")
+        return _reader(path)(path, mapping or Mapping())
+
+
+def _reader(path: Path) -> type[Log]:
+    suffix = suffix_of(path)
+    if path.is_dir():
+        if not any(
+            each.suffix in (".mcap", ".db3") or each.name == "metadata.yaml" for each in path.iterdir()
+        ):
+            raise InputError(f"{path} is a folder that holds no ROS 2 bag. Name a log file in it.")
+        suffix = ".mcap"
+    for reader, suffixes in _READERS.items():
+        if suffix in suffixes:
+            module, name = reader.split(".")
+            try:
+                log: type[Log] = getattr(import_module(f"{__package__}.{module}"), name)
+            except ModuleNotFoundError as error:
+                if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+                    raise
+                raise InputError(
+                    f'{path}: this format needs the {extra!r} extra. In the checkout, run: pip install ".[{extra}]"'
+                ) from None
+            return log
+    known = ", ".join(each for suffixes in _READERS.values() for each in suffixes)
+    raise InputError(f"{path}: the name's ending gives no known format. Save the log as one of {known}.")

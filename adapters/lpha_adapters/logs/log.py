@@ -1,0 +1,140 @@
+"""What every log offers, whatever its format."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpha_adapters.mapping import TIME, Mapping
+from lpha_stream.errors import InputError, suggest
+
+Floats = NDArray[np.float64]
+Texts = NDArray[np.str_]
+
+BLOCK_ROWS = 32_768
+STUCK_ROWS = 10  # So many rows with one time, and no other, mean that the clock does not run.
+_SUSPECT_STEP = 2.0  # Seconds. Whole steps this long are more often ticks of a finer clock.
+
+
+class Readings(NamedTuple):
+    """A block of rows, in the order in which they were logged."""
+
+    time: Floats  # (n,) seconds on the source's clock; NaN where unreadable
+    values: Floats  # (n, channels); NaN where absent
+    labels: Texts | None  # (n,); "" where unknown
+
+    def take(self, rows: slice) -> "Readings":
+        return Readings(
+            self.time[rows], self.values[rows], None if self.labels is None else self.labels[rows]
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a file that the system or gzip cannot read as bad input."""
+    try:
+        yield
+    except (OSError, zlib.error) as error:
+        raise InputError(f"{path}: cannot read it: {getattr(error, 'strerror', None) or error}.") from None
+
+
+class Log(ABC):
+    """A recording. `counts` and `warnings` describe the latest read, and are complete when it ends."""
+
+    channels: list[str]  # The fields that can be asked for, apart from time
+    text_channels: list[str]  # Those of them that hold words
+    has_time: bool
+    time_source: str | None = None
+
+    def __init__(self, path: Path, mapping: Mapping) -> None:
+        self.path = path
+        self.mapping = mapping
+        self.counts: Counter[str] = Counter()
+        self._warnings: dict[str, str] = {}
+        self._at_opening: tuple[Counter[str], dict[str, str]] | None = None
+        self._time_unit_is_guessed = False
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._warnings.values())
+
+    def topics(self) -> dict[str, list[str]]:
+        """The channels that are logged together, by topic. A table has one nameless topic."""
+        return {"": self.channels}
+
+    def read(
+        self,
+        names: Sequence[str],
+        *,
+        label: str | None = None,
+        rows: slice = slice(None),
+        dt: float | None = None,
+    ) -> Iterator[Readings]:
+        """The named channels, in blocks that are never empty. With no time, rows are `dt` apart."""
+        if rows.step is not None and rows.step < 1:
+            raise InputError("Rows are read forwards, so the step of a range of rows must be positive.")
+        if any(end is not None and end < 0 for end in (rows.start, rows.stop)):
+            rows = slice(*rows.indices(sum(len(block.time) for block in self.read(names, label=label))))
+        self._at_opening = self._at_opening or (self.counts.copy(), dict(self._warnings))
+        self.counts, self._warnings = self._at_opening[0].copy(), dict(self._at_opening[1])
+        start, step, seen = rows.start or 0, rows.step or 1, 0
+        with reading(self.path):
+            for block in self._blocks(list(names), label):
+                if not (size := len(block.time)):
+                    continue
+                if not self.has_time:
+                    block = block._replace(time=np.arange(seen, seen + size) * (1.0 if dt is None else dt))
+                elif not seen:
+                    self._check_clock(block.time)
+                first = start - seen if start >= seen else (start - seen) % step
+                block = block.take(
+                    slice(first, None if rows.stop is None else max(rows.stop - seen, 0), step)
+                )
+                if len(block.time):
+                    yield block
+                seen += size
+                if rows.stop is not None and seen >= rows.stop:
+                    return
+        if not seen:
+            raise self.error("there are no rows of data.")
+
+    def note(self, cause: str, sentence: str, count: int = 1) -> None:
+        """Count something that was dropped or repaired, and describe the first of its kind."""
+        self.counts[cause] += count
+        self.warn(sentence, cause)
+
+    def warn(self, sentence: str, kind: str | None = None) -> None:
+        self._warnings.setdefault(kind or sentence, f"{self.path}: {sentence}")
+
+    def error(self, sentence: str) -> InputError:
+        return InputError(f"{self.path}: {sentence}")
+
+    @abstractmethod
+    def _blocks(self, names: list[str], label: str | None) -> Iterator[Readings]:
+        """Every row of the log. The times of a log that has none are ignored."""
+
+    def _unknown(self, name: str, known: Sequence[str] | None = None) -> InputError:
+        field = self.mapping.sources(name)[-1].field
+        purpose = "" if field == name else " for time" if name == TIME else f" for the channel {name!r}"
+        return self.error(f"there is no {field!r}{purpose}. {suggest(field, known or self.channels)}")
+
+    def _warn_of_stand_in(self, name: str, used: str | None = None) -> None:
+        self.warn(f"there is no {self.mapping.texts[name]!r}, so {used or name!r} is read as it is.")
+
+    def _check_clock(self, time: Floats) -> None:
+        steps = np.diff(time[np.isfinite(time)])
+        if len(steps) >= STUCK_ROWS - 1 and not steps.any():
+            raise self.error("the time never advances. Name another source of time with --time.")
+        steps = steps[steps > 0]
+        if self._time_unit_is_guessed and len(steps) and (step := np.median(steps)) >= _SUSPECT_STEP:
+            source = self.time_source
+            self.warn(
+                f"{source!r} states no unit. As read, rows are {step:g} s apart. If that is wrong, give the "
+                f'seconds per count: --time "{source} * 0.001" for milliseconds, or "{source} * 1" for seconds.'
+            )
