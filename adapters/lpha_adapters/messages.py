@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from lpha_adapters.fields import ABSENT, find, leaves
@@ -17,6 +18,9 @@ __all__ = ["MAX_BYTES", "MAX_DEPTH", "Format", "MessageReader", "Samples", "deco
 
 _SURELY_SECONDS = EPOCH_SECONDS[0] * EPOCH_TICKS[0]
 
+_SUGGESTED_FROM = 100
+
+_Angles = dict[str, tuple[float, int]]  # By channel: the last raw angle, and the turns to add to it
 _Found = tuple[Any, Route]
 _NOTHING: _Found = (ABSENT, Route("", (), Source("")))
 
@@ -48,25 +52,23 @@ class MessageReader:
         self._label = label
         self._allow_unrelated = allow_unrelated
         self._router = Router(self.channels, label, mapping or Mapping())
-        self._angles: dict[str, tuple[float, int]] = {}  # The last raw angle, and the turns to add to it.
+        self._angles: _Angles = {}
 
     def read(self, document: Any, topic: str = "") -> Samples:
         """The samples in a document. One that is refused leaves the reader as it was."""
-        if type(document) is dict:
-            plan = self._router.plan(document, topic)
-            if plan.keys is not None and (samples := _read_flat(document, plan.keys)):
-                return samples
         angles = dict(self._angles)
-        if type(document) is list and not self._router.plan({BARE: document}, topic).indexes_bare_list:
+        if self._is_batch_list(document, topic):
             samples = self._read_each(document, topic, angles)
         else:
             samples = self._read_map(document, topic, angles)
+        if not self._allow_unrelated and samples.rows and all(map(math.isnan, samples.rows[0])):
+            self._refuse_unrelated(document, topic)
         self._angles = angles
         return samples
 
     def locate(self, document: Any, topic: str = "") -> dict[str, Source]:
         """The source of each channel that a document holds, with those of its time and its label."""
-        if type(document) is list:
+        if self._is_batch_list(document, topic):
             return {name: source for each in document for name, source in self.locate(each, topic).items()}
         document = document if type(document) is dict else {BARE: document}
         plan = self._router.plan(document, topic)
@@ -76,7 +78,10 @@ class MessageReader:
         found = {name: _follow(document, each) for name, each in routes.items()}
         return {name: route.source for name, (value, route) in found.items() if value is not ABSENT}
 
-    def _read_each(self, documents: list[Any], topic: str, angles: dict[str, tuple[float, int]]) -> Samples:
+    def _is_batch_list(self, document: Any, topic: str) -> bool:
+        return type(document) is list and not self._router.plan({BARE: document}, topic).indexes_bare_list
+
+    def _read_each(self, documents: list[Any], topic: str, angles: _Angles) -> Samples:
         parts = [self._read_map(each, topic, angles) for each in documents]
         return Samples(
             [time for part in parts for time in part.times],
@@ -85,16 +90,16 @@ class MessageReader:
             None if self._label is None else [label for part in parts for label in part.labels or ()],
         )
 
-    def _read_map(self, document: Any, topic: str, angles: dict[str, tuple[float, int]]) -> Samples:
+    def _read_map(self, document: Any, topic: str, angles: _Angles) -> Samples:
         if type(document) is not dict:
             document = {BARE: document}
         plan = self._router.plan(document, topic)
+        if plan.keys is not None and (flat := _read_flat(document, plan.keys)):
+            return flat
         time, time_route = _follow(document, plan.time)
         if type(time) is list and (samples := _split_by_sample(document, plan, len(time))):
             return self._read_each(samples, topic, angles)
         found = [_follow(document, routes) for routes in plan.channels]
-        if not self._allow_unrelated and all(value is ABSENT for value, _ in found):
-            raise InputError(self._why_unrelated(document, topic))
         label, _ = _follow(document, plan.label)
         size = _batch_size([(time, time_route), *found])
         columns = []
@@ -107,15 +112,17 @@ class MessageReader:
         rows = list(zip(*columns, strict=True)) if columns else [()] * len(times)
         return Samples(times, rows, size is not None, None if self._label is None else _labels(label, size))
 
-    def _why_unrelated(self, document: dict[Any, Any], topic: str) -> str:
+    def _refuse_unrelated(self, document: Any, topic: str) -> None:
+        if not self.channels or not self.locate(document, topic).keys().isdisjoint(self.channels):
+            return
         wanted = [self._router.mapping.sources(name)[-1].field for name in self.channels]
-        if BARE in document:
-            return (
-                f"The bare value on {topic!r} belongs to no channel. {suggest(topic.split('/')[-1], wanted)}"
-            )
-        known = [name for name, _ in leaves(document)]
-        return (
-            f"The message has none of {', '.join(map(repr, wanted))}. {suggest(''.join(wanted[:1]), known)}"
+        first = document[0] if type(document) is list else document
+        if type(first) is not dict:
+            hint = suggest(topic.rpartition("/")[2], wanted)
+            raise InputError(f"The bare value on {topic!r} belongs to no channel. {hint}")
+        known = [name[:80] for name, _ in islice(leaves(first), _SUGGESTED_FROM)]
+        raise InputError(
+            f"The message has none of {', '.join(map(repr, wanted))}. {suggest(wanted[0], known)}"
         )
 
 
@@ -143,7 +150,7 @@ def _split_by_sample(document: dict[Any, Any], plan: Plan, size: int) -> list[di
     if not any(route.path and type(document[route.key]) is list for each in plan.channels for route in each):
         return []
     arrays = {key: value for key, value in document.items() if type(value) is list and len(value) == size}
-    if type(_follow(document, plan.time)[0]) is list and plan.time[0].key not in arrays:
+    if plan.time[0].key not in arrays:
         return []
     return [{**document, **{key: value[k] for key, value in arrays.items()}} for k in range(size)]
 
@@ -160,7 +167,7 @@ def _batch_size(found: list[_Found]) -> int | None:
             f"{name!r} is {'one value' if n is None else f'an array of {n}'}" for name, n in sizes.items()
         )
         raise InputError(
-            f"{', '.join(listed)}. A batch needs arrays of one length; an item of a vector is picked as NAME.0."
+            f"{', '.join(listed)}. A batch has arrays of one length. Pick a vector's item as NAME.0."
         )
     return distinct.pop() if distinct else None
 
@@ -178,9 +185,7 @@ def _numbers(value: Any, size: int | None) -> Sequence[float]:
     return [number(each) for each in value]
 
 
-def _convert(
-    values: Sequence[float], name: str, source: Source, angles: dict[str, tuple[float, int]]
-) -> Sequence[float]:
+def _convert(values: Sequence[float], name: str, source: Source, angles: _Angles) -> Sequence[float]:
     if source.is_plain:
         return values
     if period := source.period:

@@ -10,6 +10,7 @@ MISSING_WORDS = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 LONGEST_LABEL = 200
 _LABEL_WORDS = {"-", "--", "none"}
+_GUARDED = {"'=", "'+", "'-", "'@"}  # How a table keeps a text from being run as a formula
 
 
 def number(value: object) -> float:
@@ -34,6 +35,8 @@ def label_text(value: object) -> str:
     if isinstance(value, dict | list | bytes) or len(str(value)) > LONGEST_LABEL:
         raise InputError(f"{reprlib.repr(value)} is not a label of at most {LONGEST_LABEL} characters.")
     text = "" if value is None else unicodedata.normalize("NFC", str(value)).strip(" \t\r\n\xa0\0")
+    if text[:2] in _GUARDED:
+        text = text[1:]
     word = text.lower()
     if word in MISSING_WORDS and word not in _LABEL_WORDS:
         return ""

@@ -83,7 +83,7 @@ class NumberReader:
             text = column[rows[0]].strip()
             raise self._log.error(
                 f"{cells.place(rows[0])}: {text!r} in {name!r} could be {text.replace(',', '.')} or "
-                f"{text.replace(foreign, '')}. Save the file with one decimal mark and no thousands separators."
+                f"{text.replace(foreign, '')}. Save it with one decimal mark and no thousands separators."
             )
 
     def _parse(self, texts: pl.Series) -> pl.Series:
@@ -130,7 +130,7 @@ def read_labels(cells: Cells, name: str, log: Log) -> Texts:
             raise log.error(f"{cells.place((column == spelling).arg_true()[0])}: {error}") from None
     _warn_of_look_alikes(labels, log)
     codes = runs["value"].replace_strict(spellings, range(len(labels)), return_dtype=pl.UInt32).to_numpy()
-    return np.array(labels, dtype=np.str_)[codes].repeat(runs["len"].to_numpy())
+    return np.repeat(np.array(labels, dtype=np.str_).take(codes), runs["len"].to_numpy())
 
 
 def _warn_of_look_alikes(labels: list[str], log: Log) -> None:

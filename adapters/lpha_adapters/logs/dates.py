@@ -50,9 +50,9 @@ class DateReader:
     def read(self, cells: Cells, name: str, date_column: str | None) -> Floats:
         column = cells.frame[name]
         if isinstance(column.dtype, pl.Duration):
-            return column.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
+            return (column.dt.total_microseconds() / 1e6).to_numpy()
         if column.dtype in (pl.Datetime, pl.Date):
-            return column.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6
+            return (column.dt.epoch("us") / 1e6).to_numpy()
         texts = column.cast(pl.String).str.strip_chars().str.to_lowercase()
         if date_column:
             joined = (

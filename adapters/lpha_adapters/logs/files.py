@@ -20,7 +20,8 @@ class LogFile(io.RawIOBase):
 
     def __init__(self, path: Path) -> None:
         self.cut_off = False
-        self._file: io.BufferedIOBase = io.BytesIO()
+        self.bytes_read = 0
+        self._file: io.BufferedIOBase = io.BytesIO()  # For close() to find, should opening fail
         self._file = gzip.GzipFile(path) if is_gzipped(path) else path.open("rb")
 
     def readable(self) -> bool:
@@ -28,10 +29,12 @@ class LogFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return self._file.readinto1(buffer)
+            size = self._file.readinto1(buffer)
         except EOFError:
             self.cut_off = True
             return 0
+        self.bytes_read += size
+        return size
 
     def close(self) -> None:
         self._file.close()

@@ -51,7 +51,7 @@ def _reader(path: Path) -> type[Log]:
                 if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
                     raise
                 raise InputError(
-                    f'{path}: this format needs the {extra!r} extra. In the checkout, run: pip install ".[{extra}]"'
+                    f'{path}: this format needs an extra. In the checkout, run: pip install ".[{extra}]"'
                 ) from None
             return log
     known = ", ".join(each for suffixes in _READERS.values() for each in suffixes)

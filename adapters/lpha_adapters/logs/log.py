@@ -89,7 +89,8 @@ class Log(ABC):
                 if not (size := len(block.time)):
                     continue
                 if not self.has_time:
-                    block = block._replace(time=np.arange(seen, seen + size) * (1.0 if dt is None else dt))
+                    numbers = np.arange(seen, seen + size, dtype=np.float64)
+                    block = block._replace(time=numbers if dt is None else numbers * dt)
                 elif not seen:
                     self._check_clock(block.time)
                 first = start - seen if start >= seen else (start - seen) % step
@@ -135,6 +136,6 @@ class Log(ABC):
         if self._time_unit_is_guessed and len(steps) and (step := np.median(steps)) >= _SUSPECT_STEP:
             source = self.time_source
             self.warn(
-                f"{source!r} states no unit. As read, rows are {step:g} s apart. If that is wrong, give the "
-                f'seconds per count: --time "{source} * 0.001" for milliseconds, or "{source} * 1" for seconds.'
+                f"{source!r} states no unit. As read, rows are {step:g} s apart. Otherwise give the "
+                f'seconds per count: --time "{source} * 0.001" for milliseconds, "{source} * 1" for seconds.'
             )

@@ -1,0 +1,119 @@
+"""PX4 flight logs. A channel is `topic.field`, or `topic:1.field` for a topic's second instance."""
+
+import contextlib
+import io
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pyulog import ULog
+
+from lpha_adapters.logs.columns import ColumnLog, Converter, to_seconds
+from lpha_adapters.logs.gathering import hold_labels
+from lpha_adapters.logs.log import BLOCK_ROWS, Floats, Readings
+from lpha_adapters.mapping import TIME, Mapping
+from lpha_adapters.scalars import label_text
+
+_FILE_HEADER_BYTES = 16
+_MESSAGE_HEADER = struct.Struct("<HB")
+
+
+class FlightLog(ColumnLog):
+    def __init__(self, path: Path, mapping: Mapping) -> None:
+        super().__init__(path, mapping)
+        # pyulog prints what it finds wrong, and standard output may be carrying results.
+        with path.open("rb") as file, contextlib.redirect_stdout(io.StringIO()):
+            try:
+                log = ULog(file)
+            except Exception as error:  # Which kind it raises depends on where the damage is.
+                raise self.error(f"this is not a readable ULog file: {error}.") from None
+        self._fields: dict[str, dict[str, NDArray[Any]]] = {}
+        for data in log.data_list:
+            topic = f"{data.name}:{data.multi_id}" if data.multi_id else data.name
+            self._fields[topic] = {
+                f"{topic}.{field}".replace("[", ".").replace("]", ""): values
+                for field, values in data.data.items()
+                if "_padding" not in field
+            }
+        self.channels = [name for names in self.topics().values() for name in names]
+        self.text_channels = []
+        self.has_time = True
+        self.time_source = "timestamp"
+        if not log.has_data_appended and _ends_inside_a_message(path):
+            self.note("cut_off", "the file is cut off. It is read up to its last whole message.")
+        elif log.file_corruption:
+            self.note("damaged", "parts of the file are damaged, and are left out.")
+        if log.dropouts:
+            lost = sum(dropout.duration for dropout in log.dropouts) / 1e3
+            self.note("logger_dropouts", f"the logger's dropouts lost {lost:g} s of data.", len(log.dropouts))
+
+    def topics(self) -> dict[str, list[str]]:
+        return {
+            topic: [name for name in fields if name != f"{topic}.timestamp"]
+            for topic, fields in self._fields.items()
+        }
+
+    def _blocks(self, names: list[str], label: str | None) -> Iterator[Readings]:
+        return hold_labels(self._merge(names, label))
+
+    def _merge(self, names: list[str], label: str | None) -> Iterator[Readings]:
+        asked = [*names, *([] if label is None else [label])]
+        columns = [
+            (_topic_of(column), Converter(source, self)(self._column(column)))
+            for column, source in (self._locate(name, asked, self.channels) for name in asked)
+        ]
+        times = {topic: self._times(topic) for topic, _ in columns}
+        if not times:
+            return
+        # Sorting each topic's times first interleaves the topics, and yet keeps each in its logged order.
+        order = np.argsort(np.concatenate([np.sort(each) for each in times.values()]), kind="stable")
+        starts = dict(zip(times, np.cumsum([0, *map(len, times.values())]), strict=False))
+        time = np.concatenate(list(times.values()))
+        for first in range(0, len(order), BLOCK_ROWS):
+            rows = order[first : first + BLOCK_ROWS]
+            values = np.full((len(rows), len(asked)), np.nan)
+            for k, (topic, column) in enumerate(columns):
+                own = (rows >= starts[topic]) & (rows < starts[topic] + len(column))
+                values[own, k] = column[rows[own] - starts[topic]]
+            labels = (
+                None if label is None else np.array([label_text(each) for each in values[:, -1].tolist()])
+            )
+            yield Readings(time[rows], values[:, : len(names)], labels)
+
+    def _column(self, name: str) -> Floats:
+        with np.errstate(invalid="ignore"):  # Widening a signalling NaN is harmless.
+            return self._fields[_topic_of(name)][name].astype(np.float64)
+
+    def _times(self, topic: str) -> Floats:
+        """A topic's times. `--time` may name another of its fields, such as `timestamp_sample`."""
+        fields = list(self._fields[topic])
+        source = self.mapping.sources(TIME)[-1]
+        column = self._match(source.field, fields) or self._match(f"{topic}.{source.field}", fields)
+        if column:
+            time = to_seconds(self._column(column), source, 1e6)
+        else:
+            if TIME in self.mapping.texts:
+                self._warn_of_stand_in(TIME, f"{topic}.timestamp")
+            time = self._column(f"{topic}.timestamp") / 1e6
+        if len(time) > 1 and time.min() == time.max():
+            raise self.error(
+                f"the time of the topic {topic!r} never advances: its {len(time)} messages share one stamp."
+            )
+        return time
+
+
+def _topic_of(channel: str) -> str:
+    return channel.partition(".")[0]
+
+
+def _ends_inside_a_message(path: Path) -> bool:
+    """pyulog stops quietly at a message that is cut short, so the sizes are added up here."""
+    size, position = path.stat().st_size, _FILE_HEADER_BYTES
+    with path.open("rb") as file:
+        while position + _MESSAGE_HEADER.size <= size:
+            file.seek(position)
+            position += _MESSAGE_HEADER.size + _MESSAGE_HEADER.unpack(file.read(_MESSAGE_HEADER.size))[0]
+    return position != size
