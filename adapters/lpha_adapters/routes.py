@@ -124,7 +124,7 @@ def _by_topic(source: Source, named: FieldPath, paths: dict[Any, FieldPath]) -> 
 
 def _usual_times(paths: dict[Any, FieldPath], channels: list[Route]) -> list[Route]:
     """A header's stamp, a key with a name for time, or the stamp of the item that a channel is in."""
-    taken = {route.key for route in channels}
+    taken = {"T", *(route.key for route in channels)}  # A capital T is more often a temperature.
     ranks = {key: rank for key in paths if key not in taken and (rank := time_rank(key)) is not None}
     return [
         *_by_key(Source(".".join(_STAMP)), paths),

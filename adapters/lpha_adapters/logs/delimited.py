@@ -37,6 +37,8 @@ class DelimitedLog(TableLog):
         except InputError as error:
             raise self.error(str(error)) from None
         self._all_columns = distinct_names(layout.names)
+        if above := sum(map(bool, lines[: layout.preamble])) - any(layout.names):
+            self.counts["title_rows"] = above
         if not any(layout.names):
             self.warn(f"there is no header, so the columns are named {self._all_columns[0]!r} and so on.")
         for written, name in zip(layout.names, self._all_columns, strict=True):

@@ -26,7 +26,7 @@ class Layout(NamedTuple):
 
 def fields_of(line: str, separator: str) -> list[str]:
     """The fields of one line, without their quotes and padding."""
-    if '"' not in line:
+    if '"' not in line or line.count('"') % 2:  # A stray quote is just a character.
         return line.split() if separator == " " else [field.strip() for field in line.split(separator)]
     try:
         return [
@@ -69,7 +69,7 @@ def find_layout(lines: list[str]) -> Layout:
             )
         return Layout(separator, [""] * _commonest([len(row) for row in samples]), [], first)
     below = rows[header + 1] if header + 1 < len(rows) else []
-    has_units = _is_all_words(below) and not all(_is_all_words(row) for row in samples)
+    has_units = _holds_units(below, samples[-1])
     return Layout(separator, rows[header], below if has_units else [], header + 1 + has_units)
 
 
@@ -102,15 +102,20 @@ def _find_header(rows: list[list[str]], width: int) -> int | None:
         units = sum(bool(_UNIT.fullmatch(cell)) or cell in TICKS_PER_SECOND for cell in row)
         return _count_words(row), any(time_rank(cell) is not None for cell in row), -units, k
 
-    # A header is never below the data, so the search ends where two full rows of values have gone by.
-    candidates, full_rows = [], 0
+    candidates, seen_header = [], False
     for k, row in enumerate(rows):
-        if len(row) >= width and _count_words(row):
+        if len(row) >= width and _count_words(row) and row not in rows[:k]:
             candidates.append(k)
-        is_full = _filled_width(row) >= width > 2 or bool(row and _VALUE.fullmatch(row[0]))
-        if (full_rows := full_rows + (is_full and not _is_all_words(row))) > 2:
+        seen_header = seen_header or (_is_all_words(row) and _count_words(row) >= width)
+        if seen_header and _filled_width(row) >= width and not _is_all_words(row):
             break
     return max(candidates, key=merit, default=None)
+
+
+def _holds_units(row: list[str], data: list[str]) -> bool:
+    """Whether a row has no values, and has words or dashes above those of the data."""
+    above_values = [cell for cell, value in zip(row, data, strict=False) if _VALUE.fullmatch(value)]
+    return any(_is_word(cell) or cell == "-" for cell in above_values) and not any(map(_VALUE.fullmatch, row))
 
 
 def _is_word(cell: str) -> bool:

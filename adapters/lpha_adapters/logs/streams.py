@@ -115,7 +115,7 @@ class JsonLinesLog(StreamLog):
                 try:
                     yield f"line {number}", decode(record.encode(), "json")[0]
                 except InputError as error:
-                    if number == 1 and record == "{":
+                    if number <= 2 and record == "{":
                         raise self.error(
                             "this is indented JSON. A log has one message on each line."
                         ) from None

@@ -49,6 +49,8 @@ class TableLog(ColumnLog):
         # `rostopic echo -p` exports a header's stamp even where the publisher left it at zero.
         if "%time" in ranks and "field.header.stamp" in ranks and head["field.header.stamp"].n_unique() == 1:
             del ranks["field.header.stamp"]
+        if "T" in ranks and not _rises(head["T"]):  # Then it is a temperature or a torque.
+            del ranks["T"]
         column = min(ranks, key=ranks.__getitem__, default=None)
         column = column or next((name for name in head.columns if holds_dates(head[name])), None)
         return column, Source(column or "")
@@ -66,6 +68,8 @@ class TableLog(ColumnLog):
                 self.warn(f"{self.time_source!r} is read both as a channel and as time. See --time.")
         dates = DateReader(self, self._time.day_first)
         for cells in self._cells(numbers - texts, texts):
+            if cells.frame.is_empty():
+                continue
             values = np.empty((cells.frame.height, len(names)))
             for k, (column, convert) in enumerate(converters):
                 values[:, k] = convert(self._numbers.read(cells, column))
@@ -84,6 +88,11 @@ class TableLog(ColumnLog):
             problem = "is empty" if cell in (None, "") else f"{cell!r} cannot be read"
             self.note("unreadable_times", f"{cells.place(unread[0])}: the time {problem}.", len(unread))
         return time
+
+
+def _rises(column: pl.Series) -> bool:
+    numbers = column.cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+    return int((numbers.diff() > 0).sum()) >= 0.9 * (len(numbers) - 1)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

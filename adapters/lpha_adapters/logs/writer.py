@@ -158,14 +158,14 @@ def _without_enums(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _as_text(column: pl.Series) -> pl.Series:
-    """A column with an apostrophe before each text that a spreadsheet would run as a formula."""
+    """A column with an apostrophe before each text that a spreadsheet would run, and "" as an empty cell."""
     if isinstance(column.dtype, pl.Enum):
         categories = column.dtype.categories
         safe = _as_text(categories)
-        return column if safe is categories else safe.gather(column.to_physical())
+        return column if safe.equals(categories) else safe.gather(column.to_physical())
     if column.dtype not in (pl.String, pl.Categorical):
         return column
-    texts = column if column.dtype == pl.String else column.cast(pl.String)
+    texts = column.cast(pl.String).replace("", None)
     if not (is_formula := texts.str.contains(_FORMULA)).any():
         return texts
     return ("'" + texts).zip_with(is_formula & ~texts.str.contains(_NUMBER), texts)
