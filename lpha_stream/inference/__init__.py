@@ -1,0 +1,1 @@
+"""Estimates of mode and state, from a known model."""

@@ -1,0 +1,1 @@
+"""The compiled mathematics. Private: kernels trust their arguments, and check no bounds."""

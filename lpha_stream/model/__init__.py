@@ -1,0 +1,1 @@
+"""The immutable Model, its guards, its file format, and simulation."""

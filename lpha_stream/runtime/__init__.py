@@ -1,0 +1,1 @@
+"""The Monitor: alignment, estimation, refits and alarms, from readings to events."""

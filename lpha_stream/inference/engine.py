@@ -1,0 +1,99 @@
+"""A model laid out for the kernels, with the belief that they carry from sample to sample."""
+
+import numpy as np
+
+from lpha_stream.arrays import Array
+from lpha_stream.inference import scales
+from lpha_stream.inference.search import Search
+from lpha_stream.kernels import filtering, hypotheses, layout, smoothing
+from lpha_stream.kernels.guards import guard_record
+from lpha_stream.kernels.lanes import WIDTH
+from lpha_stream.kernels.records import Record
+from lpha_stream.model.checks import directions
+from lpha_stream.model.model import Model
+
+_LARGEST_UNROLLED = 16  # states and outputs together
+
+
+class Engine:
+    """`memory` is how many samples the smoother can go back."""
+
+    def __init__(self, model: Model, search: Search, memory: int = 1) -> None:
+        plan = search.plan(len(model.modes))
+        self.sizes = sizes = layout.Sizes(
+            *(len(names) for names in (model.modes, model.states, model.inputs, model.outputs, model.guards)),
+            inequalities=len(model.inequalities.owner),
+            input_delay=model.input_delay,
+            groups=plan.groups,
+            members=plan.members,
+        )
+        self.filter = f = layout.filter_record(sizes)
+        self.guards = guard_record(sizes.guards, sizes.inequalities, sizes.states, directions(model))
+        self.tape = layout.tape_record(sizes, memory + 1)
+        self.smoother = layout.smoother_record(sizes)
+        self.smoothed = layout.tape_record(sizes, 1)
+        slots = np.arange(sizes.blocks * WIDTH)
+        f["mode"], f["keep"], f["codes"] = slots % sizes.modes, plan.keep, plan.codes
+        if not plan.keep:
+            f["group"] = np.where(slots < plan.groups * sizes.modes, slots % plan.groups, -1)
+            hypotheses.link(f)
+        self.load(model)
+        self.restart()
+
+    def load(self, model: Model) -> None:
+        """Takes the parameters of a model with the same sizes. The belief is untouched."""
+        self.model, f, (F, H, noise) = model, self.filter, model.joint
+        f["F"], f["H"], f["noise"], self.smoother["Ft"] = map(self._into_lanes, (F, H, noise, F.mT))
+        f["mu"], f["V"] = map(self._into_lanes, (model.mu, scales.initial_covariance(model)))
+        f["transition"] = self._into_lanes(
+            np.moveaxis(model.transitions / model.transitions.sum(2)[..., None], 2, 0)
+        )
+        f["condition"] = self._into_lanes(model.condition_of_mode)
+        f.initial.flat[: self.sizes.modes] = model.initial / model.initial.sum()
+        f["output_noise"], f["input_noise"] = scales.output_noise(model), scales.input_noise(model)
+        f["log_scale"], f["guard_delay"] = np.log(2 * np.pi * f.output_noise), model.guard_delay
+        rows, self.guards["threshold"], self.guards["owner"] = model.inequalities
+        ny, nx = self.sizes.outputs, self.sizes.states
+        f["on_outputs"], f["on_states"], f["on_inputs"] = np.hsplit(rows[:, :-1], [ny, ny + nx])
+        f["constant"], self.guards["on_states"] = rows[:, -1], f.on_states
+
+    def restart(self) -> None:
+        """Forgets the belief and the readings: the next sample is a first one."""
+        f = self.filter
+        f["fresh"], f["surprises"], f["input_change"] = 1, 0, 0.0
+        f["delayed"] = f["last_input"] = f["last_output"] = np.nan
+
+    def columns(self, covariance: bool = False) -> int:
+        """The width of a row of estimates."""
+        return filtering.SUMMARY + self.sizes.modes + self.sizes.states * (1 + covariance * self.sizes.states)
+
+    def forward(self, Y: Array, U: Array, estimates: Array, unrolled: bool = False) -> None:
+        f, tape = self._records(unrolled, self.filter, self.tape)
+        filtering.run(f, self.guards, tape, Y, U, estimates)
+
+    def backward(self, samples: int, at_end: bool, estimates: Array, unrolled: bool = False) -> None:
+        f, s, tape, smoothed = self._records(unrolled, self.filter, self.smoother, self.tape, self.smoothed)
+        smoothing.go_back(f, s, tape, smoothed, samples, at_end, estimates)
+
+    def snapshot(self) -> tuple[Array, Array]:
+        return self.filter.memory.copy(), self.tape.memory[self.filter.cursor].copy()
+
+    def restore(self, snapshot: tuple[Array, Array]) -> None:
+        self.filter.memory[:] = snapshot[0]
+        self.tape.memory[self.filter.cursor] = snapshot[1]
+
+    def by_mode(self, field: Array) -> Array:
+        """The sum, over each mode's slots, of a field in lanes."""
+        slots = np.moveaxis(field, -1, 1).reshape(-1, *field.shape[1:-1])[
+            : self.sizes.groups * self.sizes.modes
+        ]
+        return np.asarray(slots.reshape(self.sizes.groups, self.sizes.modes, *slots.shape[1:]).sum(axis=0))
+
+    def _into_lanes(self, by_mode: Array) -> Array:
+        slots = by_mode[self.filter.mode].reshape(self.sizes.blocks, WIDTH, *by_mode.shape[1:])
+        return np.moveaxis(slots, 1, -1)
+
+    def _records(self, unrolled: bool, *records: Record) -> list[Record]:
+        """Unrolled code is a few times faster, but costs seconds to compile for each new shape."""
+        small = self.sizes.states + self.sizes.outputs <= _LARGEST_UNROLLED and not self.filter.keep
+        return [record.fixed() if unrolled and small else record for record in records]

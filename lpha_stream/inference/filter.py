@@ -1,0 +1,77 @@
+"""HybridFilter: the mode and the state, one sample at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lpha_stream.arrays import as_samples
+from lpha_stream.errors import InputError
+from lpha_stream.inference.engine import Engine
+from lpha_stream.inference.estimates import Estimate, Estimates
+from lpha_stream.inference.search import Search
+from lpha_stream.kernels import filtering
+from lpha_stream.kernels.compiling import ready
+from lpha_stream.model.model import Model
+
+UNROLL_FROM = 5000
+"""Records of at least this many samples get a kernel compiled for the model's shape."""
+
+
+class HybridFilter:
+    """An incremental N-best filter, which costs the same time and memory for every sample.
+
+    NaN is a missing value. `Search` describes the options.
+    """
+
+    def __init__(
+        self, model: Model, hypotheses: int | None = None, history: int | None = None, merge: bool = True
+    ) -> None:
+        self.__setstate__(Engine(model, Search(hypotheses, history, merge)))
+
+    def __getstate__(self) -> Engine:
+        return self._engine
+
+    def __setstate__(self, engine: Engine) -> None:
+        self._engine, self.model = engine, engine.model
+        Y, U, rows = (
+            np.zeros((1, n)) for n in (engine.sizes.outputs, engine.sizes.inputs, engine.columns(True))
+        )
+        self._y, self._u, self._row = Y[0], U[0], rows[0]
+        self._arguments = (engine.filter, engine.guards, engine.tape, Y, U, rows)
+        self._step = ready(filtering.run, *self._arguments)
+
+    def update(self, y: ArrayLike, u: ArrayLike | None = None) -> Estimate:
+        """Takes one sample's outputs and inputs, as logged."""
+        try:
+            self._fill(y, () if u is None else u)
+        except (TypeError, ValueError):
+            self._fill(_sample(y, self.model.outputs, "outputs"), _sample(u, self.model.inputs, "inputs"))
+        self._step(*self._arguments)
+        return Estimate(self.model, self._row.copy())
+
+    def _fill(self, y: Any, u: Any) -> None:
+        if len(y) != len(self._y) or len(u) != len(self._u):
+            raise ValueError
+        self._y[...], self._u[...] = y, u
+
+    def run(self, Y: ArrayLike, U: ArrayLike | None = None, covariance: bool = False) -> Estimates:
+        """Takes many samples, one to a row. It carries on from the samples before, as `update` does."""
+        outputs = as_samples(Y, self.model.outputs, "outputs")
+        inputs = as_samples(U, self.model.inputs, "inputs", len(outputs))
+        rows = np.empty((len(outputs), self._engine.columns(covariance)))
+        self._engine.forward(outputs, inputs, rows, unrolled=len(rows) >= UNROLL_FROM)
+        return Estimates(self.model, rows)
+
+    def reset(self) -> None:
+        """Starts afresh, as for a new log."""
+        self._engine.restart()
+
+
+def _sample(values: ArrayLike | None, names: tuple[str, ...], role: str) -> Any:
+    try:
+        return np.array(() if values is None else values, float).reshape(len(names))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"a sample needs {len(names)} {role} {list(names)}, but has {values!r:.80}."
+        ) from None

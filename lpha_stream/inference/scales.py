@@ -1,0 +1,47 @@
+"""Sizes that a model implies for its own quantities, so that no threshold depends on the units."""
+
+import numpy as np
+
+from lpha_stream.arrays import Array, diagonal
+from lpha_stream.model.model import Model
+
+_DIFFUSE = 1e6  # times the variance of the noise; the smoother loses this factor twice over in precision
+
+
+def _spread(A: Array, source: Array) -> Array:
+    """Each variance, at the first step at which any of the source reaches it. A is applied each step."""
+    variance = diagonal(source)
+    for _ in range(A.shape[-1]):
+        if variance.all():
+            break
+        source = A @ source @ A.mT
+        variance = np.where(variance > 0, variance, diagonal(source))
+    return variance
+
+
+def output_noise(model: Model) -> Array:
+    """The variance that one sample's noise gives each output, in the noisiest mode."""
+    noise = diagonal(model.joint.noise)[:, : len(model.outputs)].max(axis=0)
+    if not noise.all():
+        late = (model.C**2 @ _spread(model.A, model.Q)[..., None]).max(axis=(0, 2))
+        noise = np.where(noise > 0, noise, np.where(late > 0, late, 1.0))
+    return np.asarray(noise)
+
+
+def state_noise(model: Model) -> Array:
+    """For each state, the larger of its own noise and the variance that would just show in the outputs."""
+    information = _spread(model.A.mT, model.C.mT @ (model.C / output_noise(model)[:, None])).max(axis=0)
+    visible = np.divide(1, information, out=np.zeros_like(information), where=information > 1e-100)
+    noise = np.maximum(_spread(model.A, model.Q).max(axis=0), visible)
+    return np.where(noise > 0, noise, 1.0)
+
+
+def input_noise(model: Model) -> Array:
+    """The squared change of each input that moves the plant as much as its noise does."""
+    noise = np.concatenate([output_noise(model), state_noise(model)])
+    effect = (model.joint.H[..., :-1] ** 2 / noise[:, None]).sum(axis=1).max(axis=0)
+    return 1 / np.maximum(effect, 1e-100)
+
+
+def initial_covariance(model: Model) -> Array:
+    return np.where(np.isnan(model.V), np.diag(_DIFFUSE * state_noise(model)), model.V)

@@ -1,0 +1,318 @@
+"""Puts timestamped readings on the ticks of the model's clock. docs/time.md states the rules.
+
+The ticks that may still receive a reading are *open*, in a ring. The oldest closes once no channel is
+expected to add to it. A reading whose time does not fit the clock is *held*, until the readings after it
+show whether the clock has jumped or that one timestamp was wrong.
+"""
+
+import math
+
+import numpy as np
+
+from lpha_stream.kernels.compiling import inlined, kernel, shared
+from lpha_stream.kernels.filtering import Table
+from lpha_stream.kernels.records import Record, View, floats, integers
+
+CAUSES = (
+    "bad_time",
+    "empty",
+    "redelivered",
+    "repeated_time",
+    "late",
+    "late_but_used",
+    "wild_time",
+    "surplus",
+    "lost",
+    "lost_input",
+    "before_inputs",
+    "new_segment",
+)
+(
+    _BAD_TIME,
+    _EMPTY,
+    _REDELIVERED,
+    _REPEATED_TIME,
+    _LATE,
+    _LATE_BUT_USED,
+    _WILD_TIME,
+    _SURPLUS,
+    _LOST,
+    _LOST_INPUT,
+    _BEFORE_INPUTS,
+    _NEW_SEGMENT,
+) = range(len(CAUSES))
+
+TIME, FIRST, OBSERVED, CHANNELS = range(4)
+"""A row of ticks: its time, 1 if it starts a segment, 1 if it has an output, then the inputs and outputs."""
+
+LONGEST_GAP = 1000  # ticks; after a longer one a new segment starts
+_PATIENCE = 2.0  # seconds that a tick waits for a channel...
+_MOST_OPEN = 500  # ...and the most ticks that this may be
+_REMEMBERED = 4096  # rows that are recognised if they come again
+_YOUNG = 200  # rows; the first row of a segment this short, seen again, is a redelivery and not a restart
+_MOST_HELD = 64
+_LEAP = 5.0  # periods ahead from which a timestamp needs confirming
+_BRIDGE = 5  # ticks over which an input that comes back unchanged is taken to have held
+_CLOCK_GAIN = 0.1
+_UNTRIED, _PERIODIC = 0.4, 0.5  # values of `regularity`
+ROOM = 3 * LONGEST_GAP + _MOST_OPEN
+"""The most ticks that one row can close."""
+
+
+def aligner_record(dt: float, inputs: int, outputs: int) -> Record:
+    channels, ring = inputs + outputs, min(max(math.ceil(_PATIENCE / dt), 4), _MOST_OPEN)
+    a = Record(
+        dt=floats(),
+        counts=integers(len(CAUSES)),
+        written=integers(),  # rows of ticks, in this call
+        # The clock.
+        running=integers(),
+        first=integers(),  # 1 until the segment's first tick closes
+        clock=floats(),  # the time of the oldest open tick
+        head=integers(),  # its place in the ring
+        open=integers(),
+        value=floats(ring, channels),
+        stamp=floats(ring, channels),
+        # Each channel's rhythm.
+        newest=floats(channels),  # the time of its newest reading, or NaN
+        period=floats(channels),
+        regularity=floats(channels),  # the recent share of its intervals that were near the period
+        intervals=integers(channels),
+        input=floats(inputs),
+        input_stamp=floats(inputs),
+        # Rows that were seen, and rows in doubt.
+        start=floats(),  # the time of the segment's first row
+        rows=integers(),  # since then
+        seen=floats(_REMEMBERED),
+        held=integers(),
+        held_time=floats(_MOST_HELD),
+        held_value=floats(_MOST_HELD, channels),
+        row=floats(channels),
+    )
+    a["dt"] = a["period"] = dt
+    a["value"] = a["input"] = a["newest"] = math.nan
+    a["regularity"] = _UNTRIED
+    return a
+
+
+@inlined
+def _ticks_ahead(a: Record, time: float) -> float:
+    """Counted from the oldest open tick. A float, since a wild time is past any integer."""
+    return float(np.floor((time - a.clock) / a.dt + 0.5))
+
+
+@inlined
+def _place_in_ring(a: Record, ahead: int) -> int:
+    return int(a.head + ahead if a.head + ahead < len(a.value) else a.head + ahead - len(a.value))
+
+
+@inlined
+def _settled(a: Record, c: int) -> bool:
+    """Whether channel c has nothing more to add to the oldest open tick."""
+    newest, period, patience = a.newest[c], a.period[c], len(a.value) - 1
+    if newest >= a.clock - 0.5 * min(period, a.dt):
+        return True
+    if a.regularity[c] > _PERIODIC and newest + 0.9 * period > a.clock + 0.5 * a.dt:
+        return True
+    if c < len(a.input) and a.regularity[c] < _UNTRIED:
+        return True
+    if not math.isnan(newest) and not a.intervals[c]:
+        patience = 3
+    silence = a.clock + (a.open - 1) * a.dt - (a.start if math.isnan(newest) else newest)
+    return bool(silence > period + patience * a.dt)
+
+
+@inlined
+def _input_at_close(a: Record, c: int) -> float:
+    """The input for the oldest open tick: its reading, or its last one, or NaN if a periodic one was lost."""
+    if not math.isnan(a.value[a.head, c]):
+        a.input[c], a.input_stamp[c] = a.value[a.head, c], a.stamp[a.head, c]
+    elif a.regularity[c] > _PERIODIC and abs(a.clock - a.input_stamp[c]) > 1.5 * a.period[c] - a.dt:
+        for ahead in range(1, min(a.open, _BRIDGE + 1)):
+            following = a.value[_place_in_ring(a, ahead), c]
+            if not math.isnan(following):
+                return float(following if following == a.input[c] else math.nan)
+        return math.nan
+    return float(a.input[c])
+
+
+@shared
+def _close(a: Record, ticks: Table) -> None:
+    row, inputs, offset, time = ticks[a.written], len(a.input), math.inf, a.clock
+    lost_input = no_input = False
+    for c in range(len(a.period)):
+        value = row[CHANNELS + c] = _input_at_close(a, c) if c < inputs else a.value[a.head, c]
+        if c < inputs:
+            no_input |= math.isnan(a.input[c])
+            lost_input |= math.isnan(value)
+        elif not math.isnan(value) and abs(a.stamp[a.head, c] - a.clock) < abs(offset):
+            time = a.stamp[a.head, c]
+            offset = time - a.clock
+        a.value[a.head, c] = math.nan
+    observed = offset < math.inf
+    row[TIME], row[FIRST], row[OBSERVED] = time, a.first, observed
+    if not observed:
+        a.counts[_LOST] += 1
+    elif lost_input:
+        a.counts[_BEFORE_INPUTS if no_input else _LOST_INPUT] += 1
+    # The clock leans toward the outputs, since the source's period is never exactly the model's.
+    a.clock += a.dt + (offset * (1.0 if a.running == 1 else _CLOCK_GAIN) if observed else 0.0)
+    a.running += observed
+    a.written, a.first, a.head, a.open = a.written + 1, 0, _place_in_ring(a, 1), max(a.open - 1, 0)
+
+
+@inlined
+def _learn_rhythm(a: Record, c: int, time: float) -> None:
+    interval = time - a.newest[c]
+    if interval > 0.0:
+        regular = 0.5 * a.period[c] < interval < 1.5 * a.period[c]
+        a.intervals[c] += 1
+        if regular:
+            a.period[c] += (interval - a.period[c]) * max(0.02, 1.0 / (a.intervals[c] + 3))
+        elif a.regularity[c] <= _PERIODIC:
+            a.period[c] = min(interval, LONGEST_GAP * a.dt / _LEAP)
+        a.regularity[c] += 0.1 * (regular - a.regularity[c])
+    if not interval < 0.0:
+        a.newest[c] = time
+
+
+@inlined
+def _fingerprint(time: float, values: View) -> float:
+    for c in range(len(values)):
+        time += (c + math.pi) * (values[c] + math.e) if abs(values[c]) < 1e12 else 0.0
+    return time
+
+
+@shared
+def _enter(a: Record, time: float, values: View, ticks: Table) -> None:
+    """Gives a row's readings to their tick, and closes the ticks that are complete."""
+    if not a.running:
+        a.running, a.first, a.clock, a.start, a.rows = 1, 1, time, time, 0
+    while _ticks_ahead(a, time) >= len(a.value):
+        _close(a, ticks)
+    ahead, cause = int(_ticks_ahead(a, time)), -1
+    place, tick = _place_in_ring(a, max(ahead, 0)), a.clock + max(ahead, 0) * a.dt
+    for c in range(len(values)):
+        if math.isnan(values[c]):
+            continue
+        taken = not math.isnan(a.value[place, c])
+        if time == a.newest[c]:
+            cause = _REPEATED_TIME
+        elif ahead < 0:
+            # A slow channel's reading still stands for the next tick, and so does an input's until it is replaced.
+            slow = (
+                a.regularity[c] > _PERIODIC and tick - time < 0.5 * a.period[c] and a.period[c] > 1.5 * a.dt
+            )
+            if (
+                (slow or (c < len(a.input) and a.regularity[c] <= _PERIODIC))
+                and not taken
+                and not time < a.newest[c]
+            ):
+                a.value[place, c], a.stamp[place, c], cause = values[c], tick, _LATE_BUT_USED
+            else:
+                cause = (
+                    _SURPLUS
+                    if ahead == -1 and time - a.newest[c] < 0.75 * a.dt and time > a.newest[c]
+                    else _LATE
+                )
+        else:
+            cause = _SURPLUS if taken else cause
+            if not taken or abs(time - tick) < abs(a.stamp[place, c] - tick):
+                a.value[place, c], a.stamp[place, c] = values[c], time
+        _learn_rhythm(a, c, time)
+    if cause >= 0:
+        a.counts[cause] += 1
+    a.seen[a.rows % _REMEMBERED] = _fingerprint(time, values)
+    a.rows, a.open = a.rows + 1, max(a.open, ahead + 1)
+    while a.open:
+        for c in range(len(values)):
+            if not _settled(a, c):
+                return
+        _close(a, ticks)
+
+
+@inlined
+def _was_seen(a: Record, time: float, values: View) -> bool:
+    if (a.held and a.held_time[0] == a.start or time == a.start) and a.rows > _YOUNG:
+        return False
+    fingerprint = _fingerprint(time, values)
+    for back in range(1, min(a.rows, _REMEMBERED) + 1):  # noqa: SIM110
+        if a.seen[(a.rows - back) % _REMEMBERED] == fingerprint:
+            return True
+    return False
+
+
+@shared
+def _release(a: Record, believed: bool, ticks: Table) -> None:
+    """Empties the held rows. If they are believed the clock has jumped, and otherwise they were strays."""
+    held, a.held = a.held, 0
+    if held and believed and not 0 <= _ticks_ahead(a, a.held_time[0]) <= a.open + LONGEST_GAP:
+        while a.open:
+            _close(a, ticks)
+        a.running = 0
+        a.counts[_NEW_SEGMENT] += 1
+        for c in range(len(a.newest)):
+            a.newest[c] = math.nan
+    for k in range(held):
+        if believed or -len(a.value) <= _ticks_ahead(a, a.held_time[k]) < 0:
+            _enter(a, a.held_time[k], a.held_value[k], ticks)
+        else:
+            a.counts[_WILD_TIME] += 1
+
+
+@inlined
+def _take(a: Record, time: float, values: View, ticks: Table) -> None:
+    newest, repeats, leap = -math.inf, False, math.inf
+    for c in range(len(values)):
+        newest = a.newest[c] if a.newest[c] > newest else newest
+        repeats |= time <= a.newest[c] and not math.isnan(values[c])
+        leap = min(leap, _LEAP * max(a.period[c], a.dt))
+    if repeats and _was_seen(a, time, values):
+        a.counts[_REDELIVERED] += 1
+        return
+    if a.held:
+        first, last = a.held_time[0], a.held_time[a.held - 1]
+        if first > newest and time > newest + leap and time != first:
+            _release(a, abs(time - first) <= leap or time > first, ticks)
+            newest = max(first, newest) if a.start <= first <= a.clock + len(a.value) * a.dt else newest
+        elif first < newest and not -a.dt <= time - last <= leap:
+            _release(a, False, ticks)
+    if not a.running or (time <= newest + leap and (time >= newest or _ticks_ahead(a, time) >= 0)):
+        _release(a, False, ticks)
+        _enter(a, time, values, ticks)
+        return
+    a.held_time[a.held] = time
+    for c in range(len(values)):
+        a.held_value[a.held, c] = values[c]
+    a.held += 1
+    if a.held == _MOST_HELD or (time < newest and time - a.held_time[0] > 2.5 * a.dt):
+        _release(a, time != a.held_time[0], ticks)
+
+
+@kernel
+def align(a: Record, times: Table, values: Table, ticks: Table) -> int:
+    """Takes rows of readings while `ticks` has room for what they may close. Returns how many it took."""
+    a.written = 0
+    for k in range(len(times)):
+        if a.written + ROOM > len(ticks):
+            return k
+        empty = True
+        for c in range(values.shape[1]):
+            empty &= math.isnan(values[k, c])
+        if empty or not math.isfinite(times[k]):
+            a.counts[_EMPTY if empty else _BAD_TIME] += 1
+        else:
+            for c in range(len(a.row)):
+                a.row[c] = values[k, c]
+            _take(a, times[k], a.row, ticks)
+    return len(times)
+
+
+@kernel
+def expire(a: Record, now: float, ticks: Table) -> None:
+    """Closes the ticks that have waited long enough by this time."""
+    a.written, patience = 0, len(a.value) * a.dt
+    if a.held and now > max(a.held_time[0], a.clock) + patience:
+        _release(a, a.held_time[0] > a.clock, ticks)
+    while a.open and now > a.clock + patience:
+        _close(a, ticks)

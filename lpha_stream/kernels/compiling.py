@@ -1,0 +1,78 @@
+"""How kernels are compiled, and where the machine code is kept."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import IndexDataCacheFile, NullCache
+from numba.core.compiler import CompileResult
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Fused multiply-add is the only liberty taken with arithmetic: NaN and infinity keep their meaning.
+# Without numba's runtime a kernel counts no references, and cannot allocate.
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel, which only kernels can call."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def shared(function: Function) -> Function:
+    """A part of a kernel that is too large to copy into each of its callers."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """An entry point. It releases the GIL, and is compiled once for each machine."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _DiskCache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
+    return cast(Function, dispatcher)
+
+
+def ready(function: Function, *example: object) -> Function:
+    """Compiles a kernel now, for arguments like these. The result does not check its arguments' types."""
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+
+
+@functools.cache
+def _cache_folder() -> Path:
+    """One folder for each state of this package, so that an edit to any file of it is noticed."""
+    digest = hashlib.sha256(f"{sys.version}{numba.__version__}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("lpha-stream")
+    return Path(root) / "kernels" / digest.hexdigest()[:16]
+
+
+class _DiskCache(NullCache):  # type: ignore[misc]
+    """numba's cache files, one index to a signature: a shared index is not safe between processes."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _file(self, signature: Any, context: Any) -> Any:
+        key = repr((signature, context.codegen().magic_tuple()))
+        name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+        return IndexDataCacheFile(str(_cache_folder()), name, source_stamp=None)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            stored = self._file(sig, target_context).load(self._name)
+        except Exception:  # A power cut can leave any rubbish in the file. Compiling again repairs it.
+            self._file(sig, target_context).flush()
+            return None
+        return stored and CompileResult._rebuild(target_context, *stored)
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        with contextlib.suppress(OSError):  # With nowhere to write, the kernel still runs.
+            _cache_folder().mkdir(parents=True, exist_ok=True)
+            self._file(sig, cres.target_context).save(self._name, cres._reduce())

@@ -1,0 +1,63 @@
+"""The Kalman step, forward and backward, for one block of lanes.
+
+A sample's outputs and new state form one vector z = (y, x), and the model becomes
+
+    z = F x_before + H (u, 1) + noise,    F = [C A; A]
+
+Predicting is one product. Updating is conditioning z on its outputs, one at a time, so no matrix is
+inverted, a missing output is simply passed over, and R may be full or singular. Z, the covariance of z,
+lives in its lower triangle.
+"""
+
+from lpha_stream.kernels.compiling import inlined
+from lpha_stream.kernels.lanes import Lanes, maximum
+from lpha_stream.kernels.records import View
+
+
+@inlined
+def dot(a: View, b: View) -> Lanes:
+    result = 0.0
+    for i in range(len(b)):
+        result += a[i] * b[i]
+    return result
+
+
+@inlined
+def sandwich(F: View, P: View, FP: View, out: View) -> None:
+    """Sets FP = F P, and the lower triangle of out = F P F'. P is symmetric."""
+    for i in range(len(F)):
+        for j in range(len(P)):
+            FP[i, j] = dot(F[i], P[j])
+        for j in range(i + 1):
+            out[i, j] = dot(F[j], FP[i])
+
+
+@inlined
+def observe(z: View, Z: View, o: int, reading: float, floor: float) -> tuple[Lanes, Lanes]:
+    """Conditions the entries of z after o on z[o] = reading. Returns the error and its precision."""
+    error, precision = reading - z[o], 1.0 / maximum(Z[o, o], floor)
+    for i in range(o + 1, len(z)):
+        gain = Z[i, o] * precision
+        z[i] += gain * error
+        for j in range(o + 1, i + 1):
+            Z[i, j] -= gain * Z[j, o]
+    return error, precision
+
+
+@inlined
+def unobserve(g: View, J: View, Z: View, o: int, error: Lanes, precision: Lanes) -> None:
+    """`observe`, backward: extends g and J from the entries of z after o to entry o.
+
+    g and -J are the gradient and the Hessian, in the mean of z, of the log-likelihood of all that follows.
+    A belief (z, Z) is smoothed to (z + Z g, Z - Z J Z). That equals the RTS smoother, without its inverse.
+    """
+    slope, curvature = error, 0.0
+    for i in range(o + 1, len(g)):
+        pull = 0.0
+        for j in range(o + 1, len(g)):
+            pull += J[i, j] * Z[j, o]
+        J[i, o] = J[o, i] = -pull * precision
+        curvature += pull * Z[i, o]
+        slope -= g[i] * Z[i, o]
+    g[o] = slope * precision
+    J[o, o] = (curvature * precision + 1.0) * precision

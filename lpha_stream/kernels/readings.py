@@ -1,0 +1,87 @@
+"""What the filter makes of missing and absurd readings."""
+
+import math
+
+from lpha_stream.kernels.compiling import inlined
+from lpha_stream.kernels.lanes import if_above, least
+from lpha_stream.kernels.records import Record, View
+
+GATE = 12.0
+"""A reading this many standard deviations from every hypothesis is a surprise."""
+PATIENCE = 3
+"""The surprises that are skipped before a change is believed, and the calm readings that end it."""
+
+# These are ratios of variances. Past the first, a float cannot resolve the noise: the value is missing.
+_UNRESOLVED = 1e26
+_UNKNOWN_INPUT = 1e6
+_MOST_WIDENING = 1e8
+_LONGEST_GUESS = 100.0  # samples after which a missing input gets no more uncertain
+_SMOOTHING = 0.02
+
+
+@inlined
+def take_inputs(f: Record, now: Record, logged: View) -> None:
+    """Delays the inputs, and holds the last value of any that is missing."""
+    delay = len(f.delayed)
+    now.guessed = 0
+    for j in range(len(f.last_input)):
+        value = logged[j]
+        for k in range(delay):
+            value, f.delayed[k, j] = f.delayed[k, j], value
+        f.input_age[j] += 1.0
+        if value * value < _UNRESOLVED * f.input_noise[j]:
+            change = (value - f.last_input[j]) ** 2
+            if change >= 0.0:
+                f.input_change[j] += _SMOOTHING * (change - f.input_change[j])
+            f.last_input[j], f.input_age[j] = value, 0.0
+        else:
+            now.guessed = 1
+        now.u[j] = 0.0 if math.isnan(f.last_input[j]) else f.last_input[j]
+    now.u[len(f.last_input)] = 1.0
+
+
+@inlined
+def input_doubt(f: Record, j: int) -> float:
+    """The variance of a missing input about its held value, were it a random walk."""
+    if math.isnan(f.last_input[j]):
+        return float(_UNKNOWN_INPUT * f.input_noise[j])
+    return float(min(f.input_age[j], _LONGEST_GUESS) * f.input_change[j])
+
+
+@inlined
+def take_outputs(f: Record, now: Record, readings: View) -> float:
+    """Sets f.y to the readings, with NaN for those to pass over. Returns the factor to widen the belief by.
+
+    The first surprises on a channel are skipped. If they go on, the belief is wrong rather than the
+    sensor: it is widened, up to three times, and the readings are used.
+    """
+    widening = 1.0
+    now.skipped, now.log_likelihood = 0, 0.0
+    for o in range(len(f.y)):
+        reading = f.y[o] = readings[o]
+        f.last_output[1, o] = f.last_output[0, o]
+        if math.isnan(reading):
+            continue
+        nearest = math.inf
+        for b in range(len(now.weight)):
+            error = reading - now.z[b, o]
+            nearest = min(
+                nearest, least(if_above(now.weight[b], 0.0, error * error / now.Z[b, o, o], math.inf))
+            )
+        usable = reading * reading < _UNRESOLVED * f.output_noise[o]
+        if usable and nearest > GATE**2:
+            f.surprises[o], f.calm[o] = f.surprises[o] + 1, 0
+            usable = f.surprises[o] > PATIENCE
+            if f.surprises[o] % PATIENCE == 0 and f.surprises[o] <= 3 * PATIENCE:
+                widening = max(widening, min(100.0 * nearest, _MOST_WIDENING))
+        elif usable:
+            f.calm[o] += 1
+            if f.calm[o] >= PATIENCE:
+                f.surprises[o] = 0
+        if usable:
+            f.last_output[0, o] = reading
+        else:
+            f.y[o] = math.nan
+            now.skipped += 1
+            now.log_likelihood -= 0.5 * (GATE**2 + f.log_scale[o])
+    return widening

@@ -1,0 +1,266 @@
+"""`Record`: named arrays in one block of memory, which a kernel receives as one pointer.
+
+A kernel reads `record.A[b, i, j]` and `len(record.A)` as it would with arrays. The sizes are looked up at
+run time, so one compilation serves every model. `record.fixed()` is the same memory with its sizes made
+part of its type: the same source then compiles to unrolled code for that shape alone.
+"""
+
+import hashlib
+import math
+import operator
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from lpha_stream.kernels.lanes import WIDTH, lanes_type
+
+View: TypeAlias = Any
+"""A field of a record inside a kernel, or a part of one. One index past lanes picks a single lane."""
+
+_ELEMENTS = {"floats": types.float64, "integers": types.int64, "lanes": lanes_type}
+_WORD = ir.IntType(64)
+_ALIGNMENT = 8  # words: one cache line
+
+
+class Field(NamedTuple):
+    element: str
+    shape: tuple[int, ...]
+
+
+def floats(*shape: int) -> Field:
+    return Field("floats", shape)
+
+
+def integers(*shape: int) -> Field:
+    return Field("integers", shape)
+
+
+def lanes(*shape: int) -> Field:
+    """In Python, such a field has one more axis, of length WIDTH."""
+    return Field("lanes", shape)
+
+
+class Record:
+    """With `rows`, a sequence of like records: `record[t]` in a kernel, `record.A[t]` in Python.
+
+    The memory starts with a table of contents: the words to a row, then each field's offset and shape.
+    """
+
+    def __init__(self, rows: int | None = None, /, **fields: Field) -> None:
+        self._rows, self._fields = rows, fields
+        table, places, words = [0], {}, 0
+        for name, (element, shape) in fields.items():
+            table += [words, *shape]
+            shape = (*shape, WIDTH) if element == "lanes" else shape
+            places[name] = (slice(words, words + math.prod(shape)), shape)
+            words += -(-math.prod(shape) // WIDTH) * WIDTH
+        table[0] = words
+        self._table = np.array([rows or 1, *table], np.int64)
+        memory = np.zeros((rows or 1) * words + _ALIGNMENT)
+        skip = -(memory.ctypes.data // 8) % _ALIGNMENT
+        self.memory = memory[skip : skip + (rows or 1) * words].reshape(rows or 1, words)
+        self._addresses = (self._table.ctypes.data, self.memory.ctypes.data)
+        self._numba_type_ = _RecordType(fields, None)
+        self._places = places
+
+    def __getattr__(self, name: str) -> Any:
+        """A field, as an array that shares the record's memory."""
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(name)
+        words, shape = self._places[name]
+        array = self.memory[:, words].view(np.int64 if self._fields[name].element == "integers" else float)
+        self.__dict__[name] = array.reshape(shape if self._rows is None else (self._rows, *shape))
+        return self.__dict__[name]
+
+    def __len__(self) -> int:
+        return self._rows or 1
+
+    def __getitem__(self, row: int) -> Any:
+        raise TypeError("only kernels index a record")
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        getattr(self, name)[...] = value
+
+    def __getstate__(self) -> Any:
+        return self._rows, self._fields, self.memory
+
+    def __setstate__(self, state: Any) -> None:
+        Record.__init__(self, state[0], **state[1])
+        self.memory[...] = state[2]
+
+    def fixed(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, _numba_type_=_RecordType(self._fields, self._table[1:].tolist()))
+        return twin
+
+
+class _RecordType(types.Type):  # type: ignore[misc]
+    def __init__(self, fields: dict[str, Field], table: list[int] | None) -> None:
+        self.table, self.fields, entry = table, {}, 1
+        for name, (element, shape) in fields.items():
+            self.fields[name] = (entry, element, len(shape))
+            entry += 1 + len(shape)
+        super().__init__(f"Record{hashlib.sha256(repr((self.fields, table)).encode()).hexdigest()[:16]}")
+
+    def field_type(self, name: str) -> Any:
+        entry, element, axes = self.fields[name]
+        return _part(element, self.table[entry + 1 : entry + 1 + axes] if self.table else [None] * axes)
+
+    def look_up(self, builder: Any, record: Any, entry: int) -> Any:
+        """An entry of the table of contents. Entry -1 is the number of rows, which is never fixed."""
+        if self.table and entry >= 0:
+            return _WORD(self.table[entry])
+        value = builder.load(builder.gep(builder.extract_value(record, 0), [_WORD(entry + 1)]))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    def locate(self, builder: Any, record: Any, name: str) -> tuple[Any, list[Any]]:
+        entry, _, axes = self.fields[name]
+        offset, *sizes = (self.look_up(builder, record, entry + i) for i in range(axes + 1))
+        return builder.gep(builder.extract_value(record, 1), [offset]), sizes
+
+
+class _ViewType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: str, shape: tuple[int | None, ...]) -> None:
+        self.element, self.shape = element, shape
+        super().__init__(f"View({element}, {shape})")
+
+    def item_type(self, index: Any) -> Any:
+        used = len(index) if isinstance(index, types.BaseTuple) else 1
+        if used > len(self.shape) + (self.element == "lanes"):
+            raise TypeError(f"too many indices for {self}")
+        return types.float64 if used > len(self.shape) else _part(self.element, self.shape[used:])
+
+    def sizes(self, builder: Any, view: Any) -> list[Any]:
+        return [
+            builder.extract_value(view, 1 + i) if n is None else _WORD(n) for i, n in enumerate(self.shape)
+        ]
+
+    def locate(self, context: Any, builder: Any, view: Any, kind: Any, index: Any) -> tuple[Any, list[Any]]:
+        several = isinstance(kind, types.BaseTuple)
+        given = zip(cgutils.unpack_tuple(builder, index), kind, strict=True) if several else [(index, kind)]
+        indices = [context.cast(builder, value, each, types.int64) for value, each in given]
+        sizes, offset = self.sizes(builder, view), _WORD(0)
+        for axis, size in enumerate(sizes + [_WORD(WIDTH)] * (self.element == "lanes")):
+            offset = builder.mul(offset, size, flags=["nsw"])
+            if axis < len(indices):
+                offset = builder.add(offset, indices[axis], flags=["nsw"])
+        return builder.gep(builder.extract_value(view, 0), [offset], inbounds=True), sizes[len(indices) :]
+
+
+def _part(element: str, shape: Any) -> Any:
+    return _ViewType(element, tuple(shape)) if shape else _ELEMENTS[element]
+
+
+def _model(manager: Any, kind: Any, members: list[Any]) -> Any:
+    return models.StructModel(manager, kind, [(f"member{i}", member) for i, member in enumerate(members)])
+
+
+_POINTER = types.CPointer(types.int64)
+register_model(_RecordType)(lambda manager, kind: _model(manager, kind, [_POINTER, _POINTER]))
+register_model(_ViewType)(
+    lambda manager, kind: _model(manager, kind, [_POINTER] + [types.int64] * len(kind.shape))
+)
+
+
+def _read(context: Any, builder: Any, kind: Any, address: Any, sizes: list[Any]) -> Any:
+    if isinstance(kind, _ViewType):
+        return cgutils.make_anonymous_struct(builder, [address, *sizes])
+    return builder.load(builder.bitcast(address, context.get_value_type(kind).as_pointer()), align=8)
+
+
+def _write(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=8)
+
+
+@unbox(_RecordType)
+def _unbox(kind: Any, record: Any, c: Any) -> Any:
+    addresses = c.pyapi.object_getattr_string(record, "_addresses")
+    words = [c.pyapi.long_as_longlong(c.pyapi.tuple_getitem(addresses, i)) for i in range(2)]
+    c.pyapi.decref(addresses)
+    pointers = [c.builder.inttoptr(word, _WORD.as_pointer()) for word in words]
+    return NativeValue(cgutils.make_anonymous_struct(c.builder, pointers))
+
+
+@infer_getattr
+class _FieldTyping(AttributeTemplate):  # type: ignore[misc]
+    key = _RecordType
+
+    def generic_resolve(self, record: Any, name: str) -> Any:
+        return record.field_type(name) if name in record.fields else None
+
+
+@infer_global(len)
+class _LengthTyping(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, args: Any, keywords: Any) -> Any:
+        return types.int64(*args) if isinstance(args[0], _RecordType | _ViewType) else None
+
+
+@infer_global(operator.getitem)
+class _ReadTyping(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, args: Any, keywords: Any) -> Any:
+        if isinstance(args[0], _RecordType):
+            return args[0](args[0], types.int64)
+        return args[0].item_type(args[1])(*args) if isinstance(args[0], _ViewType) else None
+
+
+@infer_global(operator.setitem)
+class _WriteTyping(AbstractTemplate):  # type: ignore[misc]
+    def generic(self, args: Any, keywords: Any) -> Any:
+        return types.none(*args[:2], args[0].item_type(args[1])) if isinstance(args[0], _ViewType) else None
+
+
+@lower_getattr_generic(_RecordType)
+def _read_field(context: Any, builder: Any, kind: Any, record: Any, name: str) -> Any:
+    return _read(context, builder, kind.field_type(name), *kind.locate(builder, record, name))
+
+
+@lower_setattr_generic(_RecordType)
+def _write_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    kind, given = signature.args
+    value = context.cast(builder, args[1], given, kind.field_type(name))
+    _write(builder, kind.locate(builder, args[0], name)[0], value)
+
+
+@lower_builtin(len, _RecordType)
+def _count_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return signature.args[0].look_up(builder, args[0], -1)
+
+
+@lower_builtin(operator.getitem, _RecordType, types.Integer)
+def _pick_row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    offset = builder.mul(args[1], signature.args[0].look_up(builder, args[0], 0))
+    return builder.insert_value(args[0], builder.gep(builder.extract_value(args[0], 1), [offset]), 1)
+
+
+@lower_builtin(len, _ViewType)
+def _count_items(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return signature.args[0].sizes(builder, args[0])[0]
+
+
+@lower_builtin(operator.getitem, _ViewType, types.Any)
+def _read_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    place = signature.args[0].locate(context, builder, args[0], signature.args[1], args[1])
+    return _read(context, builder, signature.return_type, *place)
+
+
+@lower_builtin(operator.setitem, _ViewType, types.Any, types.Any)
+def _write_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    _write(
+        builder, signature.args[0].locate(context, builder, args[0], signature.args[1], args[1])[0], args[2]
+    )
+    return context.get_dummy_value()

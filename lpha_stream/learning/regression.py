@@ -1,0 +1,87 @@
+"""The M-step's one piece of algebra: a weighted regression for each mode, with a prior.
+
+It solves for the change in the weights, from the residuals of the present ones and from centred
+regressors. That keeps the digits of a signal near 1e9, and leaves alone whatever the data do not excite.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Flags, correlation, diagonal, root
+
+_RIDGE = 1e-11
+_RESOLUTION = 1e-12  # of a regressor, relative to its centre
+
+
+class Linear(NamedTuple):
+    """For each mode, target = weights · terms + N(0, noise). The last term is 1."""
+
+    weights: Array  # (modes, targets, terms)
+    noise: Array  # (modes, targets, targets)
+
+
+class Moments(NamedTuple):
+    """For each mode, the weighted sum of v v', where v = (residuals, terms - centre)."""
+
+    sums: Array  # (modes, targets + terms, targets + terms)
+    centre: Array  # (terms,), and 0 for the last
+
+    @property
+    def samples(self) -> Array:
+        return self.sums[:, -1, -1]
+
+    @property
+    def variances(self) -> Array:
+        """Of each term over all modes; 1 for the last, which stands for the offset."""
+        total = self.sums[:, -len(self.centre) :, -len(self.centre) :].sum(axis=0)
+        means, squares = total[-1] / max(total[-1, -1], 1e-300), np.diag(total) / max(total[-1, -1], 1e-300)
+        return np.append(np.maximum(squares - means**2, 0)[:-1], 1.0)
+
+    def uncentred(self) -> "Moments":
+        shift = np.eye(self.sums.shape[1])
+        shift[-len(self.centre) :, -1] += self.centre
+        return Moments(shift @ self.sums @ shift.T, np.zeros_like(self.centre))
+
+
+class Belief(NamedTuple):
+    """A prior, as imagined samples that agree with `centre`."""
+
+    centre: Linear
+    samples: Array  # (modes,)
+    precision: Array | float = 0.0  # (terms,), in addition to that of the samples
+
+
+def regress(
+    now: Linear, moments: Moments, prior: Belief, free: Flags | None = None, counts: Array | None = None
+) -> Linear:
+    """Equations (20) to (25) of Blackmore et al. `free` (modes, terms) marks the weights that may change.
+
+    `counts` is the number of samples of each mode, where the moments give samples other weights than 1.
+    """
+    targets, terms = now.weights.shape[1:]
+    free = np.ones((len(now.weights), terms), bool) if free is None else free
+    precision = prior.samples[:, None] * moments.variances + prior.precision
+    if not free[:, -1].all():
+        moments = moments.uncentred()
+    sums, centre = moments
+    gap = prior.centre.weights - now.weights
+    gap[..., -1] += gap @ centre
+    normal = sums[:, targets:, targets:] * free[:, None] * free[..., None]
+    normal += np.eye(terms) * (precision + moments.samples[:, None] * (_RESOLUTION * centre) ** 2)[:, None]
+    pull = (sums[:, :targets, targets:] + gap * precision[:, None]) * free[:, None]
+    scaled, scale = correlation(normal)
+    change = np.linalg.solve(scaled + _RIDGE * np.eye(terms), (pull / scale[:, None]).mT).mT / scale[:, None]
+
+    residual = np.concatenate([np.broadcast_to(np.eye(targets), now.noise.shape), -change], axis=2)
+    scatter = residual @ sums @ residual.mT + prior.samples[:, None, None] * prior.centre.noise
+    count = ((moments.samples if counts is None else counts) + prior.samples)[:, None, None]
+    factor = root(scatter / np.maximum(count, 1e-300)) * (diagonal(now.noise) > 0)[..., None]
+    change[..., -1] -= change @ centre
+    return Linear(now.weights + change, np.where(count > 1e-6, factor @ factor.mT, now.noise))
+
+
+def normalise(counts: Array, fallback: Array) -> Array:
+    """Equations (37) and (38): rows of counts as probabilities, and the fallback's row where there are none."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.where(totals > 1e-9, counts / np.maximum(totals, 1e-9), fallback)

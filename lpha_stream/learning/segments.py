@@ -1,0 +1,77 @@
+"""The samples that a model is fitted to."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Flags, Integers
+from lpha_stream.inference.engine import Engine
+from lpha_stream.inference.estimates import Estimates
+from lpha_stream.inference.search import Search
+from lpha_stream.model.model import Model
+
+_PARKED = 20  # samples without the least change
+
+
+class Segment(NamedTuple):
+    """Consecutive samples. NaN is missing."""
+
+    Y: Array
+    U: Array
+    labels: Integers | None = None
+    """The index of each sample's condition, or -1 where that is not known."""
+
+    def part(self, start: int | None, stop: int | None) -> "Segment":
+        return Segment(
+            self.Y[start:stop], self.U[start:stop], None if self.labels is None else self.labels[start:stop]
+        )
+
+    def labelled_outputs(self) -> Array:
+        """Y as the filter's kernel takes it."""
+        if self.labels is None:
+            return self.Y
+        return np.column_stack([self.Y, np.where(self.labels < 0, np.nan, self.labels)])
+
+
+def count(segments: Sequence[Segment]) -> int:
+    return sum(len(segment.Y) for segment in segments)
+
+
+def runs(flags: Flags) -> list[tuple[int, int]]:
+    """The start and the stop of each run of True."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def between(segments: Sequence[Segment], start: int, stop: int) -> list[Segment]:
+    """The samples from start to stop, counted through all the segments."""
+    parts = []
+    for segment in segments:
+        parts.append(segment.part(max(start, 0), max(stop, 0)))
+        start, stop = start - len(segment.Y), stop - len(segment.Y)
+    return [part for part in parts if len(part.Y)]
+
+
+def without_parking(segments: Sequence[Segment]) -> list[Segment]:
+    """Cuts out the stretches in which no output changes at all: they would teach that there is no noise."""
+    parts = []
+    for segment in segments:
+        changes = np.diff(segment.Y, axis=0, prepend=np.nan)
+        still = (changes == 0).any(axis=1) & ~(np.abs(changes) > 0).any(axis=1)
+        kept = np.ones(len(still), bool)
+        for start, stop in runs(still):
+            kept[start:stop] = stop - start < _PARKED
+        parts += [segment.part(*run) for run in runs(kept)]
+    return parts
+
+
+def filtered(model: Model, segments: Sequence[Segment], search: Search = Search()) -> Estimates:  # noqa: B008
+    """The filter's estimates for all the segments, end to end. Labels are not used."""
+    engine = Engine(model, search)
+    rows, first = np.empty((count(segments), engine.columns())), 0
+    for segment in segments:
+        engine.restart()
+        engine.forward(segment.Y, segment.U, rows[first:])
+        first += len(segment.Y)
+    return Estimates(model, rows)

@@ -1,0 +1,64 @@
+"""The state-space form of a switching autoregression.
+
+    y[k] = A₁ y[k-1] + … + B₀ u[k] + B₁ u[k-1] + … + b + N(0, Q)
+
+The state is (y[k], y[k-1], …, u[k], u[k-1], …). Its first rows follow the equation, and the others shift.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lpha_stream.arrays import Array
+from lpha_stream.model.model import Lags, Model
+
+
+def state_space(
+    outputs: tuple[str, ...], inputs: tuple[str, ...], lags: Lags, weights: Array, Q: Array
+) -> dict[str, Any]:
+    """Fields for a Model. `weights` is (modes, outputs, terms), over the terms (state before, u[k], 1)."""
+    modes, ny, nu = len(weights), len(outputs), len(inputs)
+    past = ny * lags.outputs
+    nx = past + nu * (lags.inputs - 1)
+    A, B, b, noise = (np.zeros((modes, nx, *shape)) for shape in ((nx,), (nu,), (), (nx,)))
+    A[:, :ny], B[:, :ny], b[:, :ny] = weights[..., :nx], weights[..., nx:-1], weights[..., -1]
+    A[:, ny:past, :past] = np.eye(past - ny, past)
+    A[:, past:, past:], B[:, past:] = np.eye(nx - past, k=-nu), np.eye(nx - past, nu)
+    noise[:, :ny, :ny] = Q
+    histories = ((outputs, lags.outputs), (inputs, lags.inputs - 1))
+    states = [
+        f"{name}[-{lag}]" if lag else name for names, n in histories for lag in range(n) for name in names
+    ]
+    return {
+        "states": tuple(states),
+        "inputs": inputs,
+        "outputs": outputs,
+        "lags": lags,
+        "A": A,
+        "B": B,
+        "b": b,
+        "Q": noise,
+        "C": np.tile(np.eye(ny, nx), (modes, 1, 1)),
+        "D": np.zeros((modes, ny, nu)),
+        "d": np.zeros((modes, ny)),
+        "R": np.zeros((modes, ny, ny)),
+    }
+
+
+def weights_of(model: Model) -> Array:
+    return np.concatenate([model.A, model.B, model.b[..., None]], axis=2)[:, : len(model.outputs)]
+
+
+def join_lags(A: Array, B: Array, b: Array) -> Array:
+    """One mode's weights, from A (lags, outputs, outputs) and B (lags, outputs, inputs)."""
+    return np.column_stack([*A, *B[1:], B[0], b])
+
+
+def split_lags(model: Model, mode: int) -> tuple[Array, Array]:
+    """One mode's A (lags, outputs, outputs) and B (lags, outputs, inputs)."""
+    assert model.lags
+    ny, nu, (order, input_order) = len(model.outputs), len(model.inputs), model.lags
+    rows = model.A[mode, :ny]
+    earlier = rows[:, ny * order :].reshape(ny, input_order - 1, nu).swapaxes(0, 1)
+    A = rows[:, : ny * order].reshape(ny, order, ny).swapaxes(0, 1)
+    return A, np.concatenate([model.B[mode, None, :ny], earlier])

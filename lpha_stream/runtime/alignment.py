@@ -1,0 +1,91 @@
+"""From timestamped readings to one row of inputs and outputs for each tick."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Flags
+from lpha_stream.kernels import alignment
+from lpha_stream.kernels.alignment import CAUSES, CHANNELS, FIRST, OBSERVED, ROOM, TIME
+
+_RATE_TOLERANCE = 0.1
+_INTERVALS_TO_JUDGE = 30
+
+
+class Ticks(NamedTuple):
+    """Consecutive ticks. NaN is a missing output, or an input that is not known."""
+
+    rows: Array  # as kernels/alignment.py writes them
+    inputs: int
+
+    @property
+    def time(self) -> Array:
+        return self.rows[:, TIME]
+
+    @property
+    def observed(self) -> Flags:
+        """Whether the tick has any output."""
+        return self.rows[:, OBSERVED] > 0
+
+    @property
+    def U(self) -> Array:
+        return self.rows[:, CHANNELS : CHANNELS + self.inputs].copy()
+
+    @property
+    def Y(self) -> Array:
+        return self.rows[:, CHANNELS + self.inputs :].copy()
+
+    @property
+    def starts_segment(self) -> bool:
+        return bool(self.rows[0, FIRST])
+
+    def part(self, start: int | None, stop: int | None) -> "Ticks":
+        return Ticks(self.rows[start:stop], self.inputs)
+
+    def segments(self) -> list["Ticks"]:
+        """Split wherever the clock started again."""
+        starts = [0, *(self.rows[1:, FIRST].nonzero()[0] + 1).tolist()] if len(self.rows) else []
+        return [self.part(start, stop) for start, stop in zip(starts, [*starts[1:], None], strict=False)]
+
+
+class Aligner:
+    """Its results do not depend on how the readings are divided into blocks."""
+
+    def __init__(self, dt: float, inputs: int, outputs: int) -> None:
+        self.record, self._inputs = alignment.aligner_record(dt, inputs, outputs), inputs
+        self._columns = CHANNELS + inputs + outputs
+
+    def feed(self, times: Array, values: Array) -> Ticks:
+        """Takes rows of (inputs, outputs), NaN where there is no reading. Returns the ticks that closed."""
+        times, values = (np.require(each, float, ["C", "W"]) for each in (times, values))
+        pieces = []
+        while True:
+            rows = np.empty((len(times) + ROOM, self._columns))
+            taken = alignment.align(self.record, times, values, rows)
+            pieces.append(rows[: self.record.written])
+            if taken == len(times):
+                return Ticks(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), self._inputs)
+            times, values = times[taken:], values[taken:]
+
+    def expire(self, now: float = np.inf) -> Ticks:
+        """The ticks that have waited long enough by this time. By default, all."""
+        rows = np.empty((ROOM, self._columns))
+        alignment.expire(self.record, float(now), rows)
+        return Ticks(rows[: self.record.written], self._inputs)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(zip(CAUSES, self.record.counts.tolist(), strict=True))
+
+    def other_period(self) -> float | None:
+        """The period of the fastest output, if it is clearly not the model's."""
+        record = self.record
+        judged = zip(
+            record.period.tolist(), record.intervals.tolist(), record.regularity.tolist(), strict=True
+        )
+        known = [
+            p
+            for p, n, regularity in list(judged)[self._inputs :]
+            if n >= _INTERVALS_TO_JUDGE and regularity > 0.8
+        ]
+        return min(known) if known and abs(min(known) / record.dt - 1) > _RATE_TOLERANCE else None

@@ -1,0 +1,164 @@
+"""One refit: candidates from the older part of a window, judged on the newer part."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Integers
+from lpha_stream.inference import scales
+from lpha_stream.inference.search import Search
+from lpha_stream.learning.em import Stopping, climb, refine
+from lpha_stream.learning.expectation import Expectation, Statistics
+from lpha_stream.learning.maximisation import Freedom, Prior, freedom, maximise
+from lpha_stream.learning.meaning import occurring, recall_lost, shifted
+from lpha_stream.learning.segments import Segment, between, count, filtered, without_parking
+from lpha_stream.model.model import MATRICES, Model
+from lpha_stream.runtime.alignment import Ticks
+
+_TRAINING_SHARE = 0.75
+_FEWEST_SAMPLES = 100
+_STOPPING = Stopping(iterations=30, gain=0.3)
+_SAMPLES, _CHANGES = 2.0, 2.0  # imagined by the prior, for each mode
+_GAIN_SPREAD = 0.05  # how far, relative to its size, a gain that the window barely excites may wander
+_CLEARLY_BETTER = 8.0  # in log-likelihood
+_MOST_RECALL_LOST = 0.25
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The outcome of a job. `Monitor.accept` returns it as an event."""
+
+    model: Model | None
+    """The next version, or None if the model in use stays."""
+    reason: str
+    samples: int
+    gain: float = 0.0
+    """In log-likelihood for each held-out sample."""
+    based_on: int = 0
+    """The version that was refitted."""
+
+    @property
+    def accepted(self) -> bool:
+        return self.model is not None
+
+
+class _Candidate(NamedTuple):
+    model: Model  # only the modes that occur
+    modes: Integers  # their places in the whole model
+    samples: Array  # of each
+    score: float
+
+
+@dataclass(frozen=True)
+class RefitJob:
+    """All that a refit needs. It shares nothing that changes, so it can run on any thread."""
+
+    current: Model
+    baseline: Model
+    ticks: Ticks
+    commissioning: bool
+    """The model has not yet been seen to explain the robot, so all of its modes may be off together."""
+
+    def run(self) -> Refit:
+        if count(self._segments) < _FEWEST_SAMPLES:
+            return self._outcome("too few samples in which the robot moves")
+        if self._inputs.size and not (np.fmax.reduce(self._inputs) > np.fmin.reduce(self._inputs)).any():
+            return self._outcome("no input moved")
+        present = occurring(self.current, self._training)
+        best = self._fit(self.current, present)
+        for start in self._other_starts():
+            rival = self._fit(start, occurring(start, self._training))
+            best = rival if rival.score > best.score + _CLEARLY_BETTER else best
+        gain = (best.score - self._score(self.current.only(present))) / self._held_out
+        if not gain > 0:
+            return self._outcome("the candidate was no better on held-out samples", gain=gain)
+        reference = shifted(self.baseline, self.baseline.only(best.modes), best.model, best.samples)
+        # Modes that did not occur stay as they were, unless they then get in the way of those that moved.
+        for absent in (self.current, reference):
+            model = self._assemble(best, absent)
+            if recall_lost(model, reference, self._inputs).max() <= _MOST_RECALL_LOST:
+                return self._outcome("it is better on held-out samples", model, gain)
+        return self._outcome("the candidate confused its conditions", gain=gain)
+
+    def _outcome(self, reason: str, model: Model | None = None, gain: float = 0.0) -> Refit:
+        return Refit(model, reason, len(self.ticks.rows), float(gain), self.current.version)
+
+    @cached_property
+    def _segments(self) -> list[Segment]:
+        return without_parking([Segment(ticks.Y, ticks.U) for ticks in self.ticks.segments()])
+
+    @cached_property
+    def _inputs(self) -> Array:
+        return np.concatenate([segment.U for segment in self._training])
+
+    @cached_property
+    def _held_out(self) -> int:
+        return round(count(self._segments) * (1 - _TRAINING_SHARE))
+
+    @cached_property
+    def _training(self) -> list[Segment]:
+        return between(self._segments, 0, count(self._segments) - self._held_out)
+
+    def _score(self, model: Model) -> float:
+        """The log-likelihood of the held-out samples, after some earlier ones for the filter to settle."""
+        end = count(self._segments)
+        return float(
+            filtered(model, between(self._segments, end - self._held_out - 50, end))
+            .log_likelihood[-self._held_out :]
+            .sum()
+        )
+
+    def _other_starts(self) -> Iterator[Model]:
+        """The baseline with one correction for all its modes, taking the robot as healthy, and then not."""
+        if not self.commissioning:
+            return
+        every = np.arange(len(self.baseline.modes))
+        healthy = every[[not mode.fault for mode in self.baseline.modes]]
+        for modes in (healthy, every) if 0 < len(healthy) < len(every) else (every,):
+            part = self.baseline.only(modes)
+            prior, free = self._prior(part, modes), self._freedom(part)
+
+            def improve(
+                now: Model, statistics: Statistics, prior: Prior = prior, free: Freedom = free
+            ) -> Model:
+                return shifted(now, now, maximise(now, statistics, prior, free), statistics.dynamics.samples)
+
+            moved, *_ = climb(part, Expectation(part, self._training, Search()), improve, _STOPPING)
+            yield shifted(self.baseline, part, moved, np.ones(len(modes)))
+
+    def _fit(self, start: Model, modes: Integers) -> _Candidate:
+        part = start.only(modes)
+        model, statistics, _ = refine(
+            part, self._training, self._prior(part, modes), self._freedom(part), _STOPPING
+        )
+        return _Candidate(model, modes, statistics.dynamics.samples + 1e-9, self._score(model))
+
+    def _prior(self, part: Model, modes: Integers) -> Prior:
+        """Centred between the start and the baseline, which counts for the samples that it was fitted to."""
+        anchor = self.baseline.only(modes)
+        evidence = np.array([mode.samples for mode in anchor.modes], float)
+        share = evidence / (evidence + _SAMPLES)
+        blend = {
+            n: getattr(part, n) + ((getattr(anchor, n) - getattr(part, n)).T * share).T for n in "ABbQCDdR"
+        }
+        centre = part.replace(**blend, transitions=(part.transitions + anchor.transitions) / 2)
+        noise = np.concatenate([scales.state_noise(part), scales.input_noise(part), [0.0]])
+        precision = noise * np.repeat([1.0, _GAIN_SPREAD**-2, 1.0], [len(part.states), len(part.inputs), 1])
+        return Prior(centre, evidence + _SAMPLES, np.full(len(modes), _CHANGES), precision)
+
+    def _freedom(self, part: Model) -> Freedom:
+        """The states keep their meaning, and one window says nothing of how logs begin."""
+        return freedom(part, ("C", "D", "d", "mu", "V", "initial"))
+
+    def _assemble(self, candidate: _Candidate, absent: Model) -> Model:
+        """The whole model. The probability of entering a mode that did not occur is left alone."""
+        modes, fields = candidate.modes, {name: getattr(absent, name).copy() for name in MATRICES}
+        for name, whole in fields.items():
+            whole[modes] = getattr(candidate.model, name)
+        transitions = self.current.transitions.copy()
+        among = np.ix_(range(len(transitions)), modes, modes)
+        transitions[among] = candidate.model.transitions * transitions[among].sum(axis=2, keepdims=True)
+        return self.current.replace(**fields, transitions=transitions, version=self.current.version + 1)

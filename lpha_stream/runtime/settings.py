@@ -1,0 +1,29 @@
+"""The Monitor's settings. The command line and the config file take their defaults from here."""
+
+from dataclasses import dataclass
+
+from lpha_stream.errors import InputError
+
+_SMALLEST_WINDOW, _LARGEST_WINDOW = 200, 1_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    refit: bool = True
+    """Keep the model current."""
+    refit_every: int = 5000
+    """Samples between refits. The first few come sooner: after 200 samples, 400, 800 and so on."""
+    window: int = 10_000
+    """How many of the latest samples a refit uses."""
+    lag: int = 0
+    """Estimate each sample only when this many more have come."""
+    hypotheses: int | None = None
+    """How many hypotheses the filter keeps."""
+
+    def __post_init__(self) -> None:
+        if not _SMALLEST_WINDOW <= self.window <= _LARGEST_WINDOW:
+            raise InputError(
+                f"window is {self.window}, but must be from {_SMALLEST_WINDOW} to {_LARGEST_WINDOW:,}."
+            )
+        if self.refit_every < 1:
+            raise InputError(f"refit_every is {self.refit_every}, but must be 1 or more.")
