@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lpha_stream.learning.fitting import fit as fit
     from lpha_stream.model.model import Model as Model
     from lpha_stream.model.simulation import simulate as simulate
+    from lpha_stream.runtime.alarms import Alarm as Alarm
     from lpha_stream.runtime.events import Notice as Notice
     from lpha_stream.runtime.events import TimedEstimates as TimedEstimates
     from lpha_stream.runtime.monitor import Monitor as Monitor
@@ -32,6 +33,7 @@ _HOMES = {
     "fit": "learning.fitting",
     "Model": "model.model",
     "simulate": "model.simulation",
+    "Alarm": "runtime.alarms",
     "Notice": "runtime.events",
     "TimedEstimates": "runtime.events",
     "Monitor": "runtime.monitor",

@@ -1,5 +1,7 @@
 """A model laid out for the kernels, with the belief that they carry from sample to sample."""
 
+import math
+
 import numpy as np
 
 from lpha_stream.arrays import Array
@@ -13,6 +15,15 @@ from lpha_stream.model.checks import directions
 from lpha_stream.model.model import Model
 
 _LARGEST_UNROLLED = 16  # states and outputs together
+_GATE, _HEAVY_GATE = 12.0, 50.0  # standard deviations, for Gaussian and for Student-t noise
+NO_ROWS = np.empty((0, 0))
+
+
+def tail_scale(tails: float | None, readings: int) -> float:
+    """The log of Student's normalising constant, over the Gaussian one."""
+    if not tails:
+        return 0.0
+    return math.lgamma((tails + readings) / 2) - math.lgamma(tails / 2) - readings / 2 * math.log(tails / 2)
 
 
 class Engine:
@@ -49,9 +60,13 @@ class Engine:
             np.moveaxis(model.transitions / model.transitions.sum(2)[..., None], 2, 0)
         )
         f["condition"] = self._into_lanes(model.condition_of_mode)
+        f["healthy"] = self._into_lanes(np.array([not mode.fault for mode in model.modes]))
         f.initial.flat[: self.sizes.modes] = model.initial / model.initial.sum()
         f["output_noise"], f["input_noise"] = scales.output_noise(model), scales.input_noise(model)
         f["log_scale"], f["guard_delay"] = np.log(2 * np.pi * f.output_noise), model.guard_delay
+        f["order"], f["discount"] = max(model.lags or [0]), model.discount
+        f["tails"], f["gate"] = model.tails or 0.0, (_HEAVY_GATE if model.tails else _GATE) ** 2
+        f["tail_scale"] = [tail_scale(model.tails, readings) for readings in range(len(f.tail_scale))]
         rows, self.guards["threshold"], self.guards["owner"] = model.inequalities
         ny, nx = self.sizes.outputs, self.sizes.states
         f["on_outputs"], f["on_states"], f["on_inputs"] = np.hsplit(rows[:, :-1], [ny, ny + nx])
@@ -67,9 +82,13 @@ class Engine:
         """The width of a row of estimates."""
         return filtering.SUMMARY + self.sizes.modes + self.sizes.states * (1 + covariance * self.sizes.states)
 
-    def forward(self, Y: Array, U: Array, estimates: Array, unrolled: bool = False) -> None:
+    def evidence_table(self, samples: int) -> Array:
+        """Room for what `filtering.run` reports to the alarms."""
+        return np.empty((samples, self.sizes.modes + (3 + self.sizes.modes) * self.sizes.outputs))
+
+    def forward(self, Y: Array, U: Array, estimates: Array, unrolled: bool = False, evidence: Array = NO_ROWS) -> None:
         f, tape = self._records(unrolled, self.filter, self.tape)
-        filtering.run(f, self.guards, tape, Y, U, estimates)
+        filtering.run(f, self.guards, tape, Y, U, estimates, evidence)
 
     def backward(self, samples: int, at_end: bool, estimates: Array, unrolled: bool = False) -> None:
         f, s, tape, smoothed = self._records(unrolled, self.filter, self.smoother, self.tape, self.smoothed)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from lpha_stream.arrays import Array, as_samples
 from lpha_stream.errors import InputError
-from lpha_stream.inference.engine import Engine
+from lpha_stream.inference.engine import NO_ROWS, Engine
 from lpha_stream.inference.estimates import Estimates
 from lpha_stream.inference.search import Search
 from lpha_stream.kernels.smoothing import run_lagged
@@ -21,13 +21,13 @@ class LaggedEngine(Engine):
         super().__init__(model, search, memory=lag + 1 if lag else 1)
         self.lag, self._waiting = lag, 0
 
-    def advance(self, Y: Array, U: Array, columns: int, unrolled: bool = False) -> tuple[Array, Array]:
+    def advance(self, Y: Array, U: Array, columns: int, unrolled: bool = False, evidence: Array = NO_ROWS) -> tuple[Array, Array]:
         """Rows of filtered estimates for these samples, and of smoothed ones for those that are now due."""
         both = np.empty((2 if self.lag else 1, len(Y), columns))
         if not self.lag:
-            self.forward(Y, U, both[0], unrolled)
+            self.forward(Y, U, both[0], unrolled, evidence)
             return both[0], both[0]
-        run_lagged(self.filter, self.guards, self.smoother, self.tape, self.smoothed, Y, U, both)
+        run_lagged((self.filter, self.guards, self.smoother, self.tape, self.smoothed), Y, U, both, evidence)
         early = min(self.lag - self._waiting, len(Y))
         self._waiting += early
         return both[0], both[1, early:]

@@ -42,8 +42,8 @@ CAUSES = (
     _NEW_SEGMENT,
 ) = range(len(CAUSES))
 
-TIME, FIRST, OBSERVED, CHANNELS = range(4)
-"""A row of ticks: its time, 1 if it starts a segment, 1 if it has an output, then the inputs and outputs."""
+TIME, FIRST, SOURCE, CHANNELS = range(4)
+"""A tick: its time, 1 if it starts a segment, the row that its output came in or -1, and its channels."""
 
 LONGEST_GAP = 1000  # ticks; after a longer one a new segment starts
 _PATIENCE = 2.0  # seconds that a tick waits for a channel...
@@ -64,6 +64,7 @@ def aligner_record(dt: float, inputs: int, outputs: int) -> Record:
     a = Record(
         dt=floats(),
         counts=integers(len(CAUSES)),
+        taken=integers(),  # rows of readings, ever
         written=integers(),  # rows of ticks, in this call
         # The clock.
         running=integers(),
@@ -73,6 +74,7 @@ def aligner_record(dt: float, inputs: int, outputs: int) -> Record:
         open=integers(),
         value=floats(ring, channels),
         stamp=floats(ring, channels),
+        source=integers(ring, channels),
         # Each channel's rhythm.
         newest=floats(channels),  # the time of its newest reading, or NaN
         period=floats(channels),
@@ -86,6 +88,7 @@ def aligner_record(dt: float, inputs: int, outputs: int) -> Record:
         seen=floats(_REMEMBERED),
         held=integers(),
         held_time=floats(_MOST_HELD),
+        held_source=integers(_MOST_HELD),
         held_value=floats(_MOST_HELD, channels),
         row=floats(channels),
     )
@@ -139,18 +142,18 @@ def _input_at_close(a: Record, c: int) -> float:
 @shared
 def _close(a: Record, ticks: Table) -> None:
     row, inputs, offset, time = ticks[a.written], len(a.input), math.inf, a.clock
-    lost_input = no_input = False
+    source, lost_input, no_input = -1, False, False
     for c in range(len(a.period)):
         value = row[CHANNELS + c] = _input_at_close(a, c) if c < inputs else a.value[a.head, c]
         if c < inputs:
             no_input |= math.isnan(a.input[c])
             lost_input |= math.isnan(value)
         elif not math.isnan(value) and abs(a.stamp[a.head, c] - a.clock) < abs(offset):
-            time = a.stamp[a.head, c]
+            time, source = a.stamp[a.head, c], a.source[a.head, c]
             offset = time - a.clock
         a.value[a.head, c] = math.nan
-    observed = offset < math.inf
-    row[TIME], row[FIRST], row[OBSERVED] = time, a.first, observed
+    observed = source >= 0
+    row[TIME], row[FIRST], row[SOURCE] = time, a.first, source
     if not observed:
         a.counts[_LOST] += 1
     elif lost_input:
@@ -184,7 +187,7 @@ def _fingerprint(time: float, values: View) -> float:
 
 
 @shared
-def _enter(a: Record, time: float, values: View, ticks: Table) -> None:
+def _enter(a: Record, source: int, time: float, values: View, ticks: Table) -> None:
     """Gives a row's readings to their tick, and closes the ticks that are complete."""
     if not a.running:
         a.running, a.first, a.clock, a.start, a.rows = 1, 1, time, time, 0
@@ -208,7 +211,8 @@ def _enter(a: Record, time: float, values: View, ticks: Table) -> None:
                 and not taken
                 and not time < a.newest[c]
             ):
-                a.value[place, c], a.stamp[place, c], cause = values[c], tick, _LATE_BUT_USED
+                a.value[place, c], a.stamp[place, c], a.source[place, c] = values[c], tick, source
+                cause = _LATE_BUT_USED
             else:
                 cause = (
                     _SURPLUS
@@ -218,7 +222,7 @@ def _enter(a: Record, time: float, values: View, ticks: Table) -> None:
         else:
             cause = _SURPLUS if taken else cause
             if not taken or abs(time - tick) < abs(a.stamp[place, c] - tick):
-                a.value[place, c], a.stamp[place, c] = values[c], time
+                a.value[place, c], a.stamp[place, c], a.source[place, c] = values[c], time, source
         _learn_rhythm(a, c, time)
     if cause >= 0:
         a.counts[cause] += 1
@@ -255,7 +259,7 @@ def _release(a: Record, believed: bool, ticks: Table) -> None:
             a.newest[c] = math.nan
     for k in range(held):
         if believed or -len(a.value) <= _ticks_ahead(a, a.held_time[k]) < 0:
-            _enter(a, a.held_time[k], a.held_value[k], ticks)
+            _enter(a, a.held_source[k], a.held_time[k], a.held_value[k], ticks)
         else:
             a.counts[_WILD_TIME] += 1
 
@@ -279,9 +283,9 @@ def _take(a: Record, time: float, values: View, ticks: Table) -> None:
             _release(a, False, ticks)
     if not a.running or (time <= newest + leap and (time >= newest or _ticks_ahead(a, time) >= 0)):
         _release(a, False, ticks)
-        _enter(a, time, values, ticks)
+        _enter(a, a.taken, time, values, ticks)
         return
-    a.held_time[a.held] = time
+    a.held_time[a.held], a.held_source[a.held] = time, a.taken
     for c in range(len(values)):
         a.held_value[a.held, c] = values[c]
     a.held += 1
@@ -305,6 +309,7 @@ def align(a: Record, times: Table, values: Table, ticks: Table) -> int:
             for c in range(len(a.row)):
                 a.row[c] = values[k, c]
             _take(a, times[k], a.row, ticks)
+        a.taken += 1
     return len(times)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lpha_stream.kernels.compiling import inlined, kernel
 from lpha_stream.kernels.hypotheses import merge, prune, weigh_guards
 from lpha_stream.kernels.kalman import dot, observe, sandwich
-from lpha_stream.kernels.lanes import exp, if_above, least, maximum, minimum, sqrt, total
+from lpha_stream.kernels.lanes import WIDTH, exp, if_above, least, maximum, minimum, sqrt, total
 from lpha_stream.kernels.readings import input_doubt, take_inputs, take_outputs
 from lpha_stream.kernels.records import Record, View
 
@@ -22,6 +22,7 @@ _VARIANCE_CEILING = 1e15
 _LEAST_WEIGHT = 1e-100
 _RULED_OUT = 1e6
 
+LARGEST_RESIDUAL = 5.0
 SUMMARY = 2
 """A row of estimates is: log-likelihood, skipped readings, mode probabilities, x and, given room, P."""
 
@@ -36,14 +37,15 @@ def _start(f: Record, now: Record, b: int) -> None:
 
 
 @inlined
-def _predict(f: Record, now: Record, b: int) -> bool:
+def _predict(f: Record, now: Record, b: int, known: bool) -> bool:
     """Sets z and Z. Returns whether they are fit to use."""
     F, H, noise, z, Z = f.F[b], f.H[b], f.noise[b], now.z[b], now.Z[b]
-    sandwich(F, now.P_before[b], f.FP, Z)
+    if not known:
+        sandwich(F, now.P_before[b], f.FP, Z)
     for i in range(len(z)):
         z[i] = dot(F[i], now.x_before[b]) + dot(H[i], now.u)
         for j in range(i + 1):
-            Z[i, j] += noise[i, j]
+            Z[i, j] = noise[i, j] if known else Z[i, j] + noise[i, j]
     if now.guessed:
         for k in range(len(f.last_input)):
             doubt = input_doubt(f, k)
@@ -57,13 +59,13 @@ def _predict(f: Record, now: Record, b: int) -> bool:
 
 
 @inlined
-def _update(f: Record, now: Record, b: int, widening: float) -> None:
+def _update(f: Record, now: Record, b: int, known: bool, widening: float) -> None:
     z, Z, ny = now.z[b], now.Z[b], len(f.y)
-    distance, density = 0.0, 1.0
+    distance, density, uncertain = 0.0, 1.0, 2 * ny if known and not now.guessed else len(z)
     for o in range(ny):
         error, precision = 0.0, 0.0
         if not math.isnan(f.y[o]):
-            error, precision = observe(z, Z, o, f.y[o], _VARIANCE_FLOOR * f.output_noise[o])
+            error, precision = observe(z, Z, uncertain, o, f.y[o], _VARIANCE_FLOOR * f.output_noise[o])
             distance += error * error * precision
             density *= sqrt(precision * f.output_noise[o])
         now.error[b, o], now.precision[b, o] = error, precision
@@ -75,21 +77,43 @@ def _update(f: Record, now: Record, b: int, widening: float) -> None:
 
 
 @inlined
-def _weigh(f: Record, now: Record) -> None:
-    """Bayes' rule: equation (13) of Blackmore et al. Distances count from the least, so nothing underflows."""
-    weight, nearest, evidence = now.weight, math.inf, 0.0
+def _normalise(f: Record, weight: View) -> float:
+    """Sets the weights to prior · density · exp(-distance / 2) over their sum, and returns the log of the sum."""
+    nearest, evidence = math.inf, 0.0
     for b in range(len(weight)):
         nearest = minimum(nearest, f.distance[b])
-    offset = least(nearest)
+    offset = least(nearest)  # so that the best hypothesis cannot underflow
     for b in range(len(weight)):
-        weight[b] *= f.density[b] * exp(0.5 * (offset - f.distance[b]))
+        weight[b] = f.prior[b] * f.density[b] * exp(0.5 * (offset - f.distance[b]))
         evidence += weight[b]
     scale = 1.0 / max(total(evidence), 1e-300)
     for b in range(len(weight)):
-        weight[b] = if_above(math.inf, f.distance[b], maximum(weight[b] * scale, _LEAST_WEIGHT), 0.0)
+        weight[b] = if_above(f.prior[b], 0.0, maximum(weight[b] * scale, _LEAST_WEIGHT), 0.0)
+    return float(-math.log(scale) - 0.5 * offset)
+
+
+@inlined
+def _weigh(f: Record, now: Record, label: float) -> int:
+    """Bayes' rule: equation (13) of Blackmore et al. Returns the number of readings that it used."""
+    readings = 0
     for o in range(len(f.y)):
-        offset += 0.0 if math.isnan(f.y[o]) else f.log_scale[o]
-    now.log_likelihood -= math.log(scale) + 0.5 * offset
+        if not math.isnan(f.y[o]):
+            readings += 1
+            now.log_likelihood -= 0.5 * f.log_scale[o]
+    for b in range(len(f.prior)):
+        f.prior[b] = now.weight[b]
+        if f.tails:
+            for lane in range(WIDTH):
+                f.distance[b, lane] = (f.tails + readings) * math.log1p(f.distance[b, lane] / f.tails)
+        f.distance[b] += if_above((f.condition[b] - label) * (f.condition[b] - label), 0.0, _RULED_OUT, 0.0)
+    now.log_likelihood += f.tail_scale[readings] + _normalise(f, now.weight)
+    if f.discount < 1.0:
+        for b in range(len(f.prior)):
+            for lane in range(WIDTH):
+                f.distance[b, lane] -= 2.0 * math.log(f.density[b, lane])
+            f.distance[b], f.density[b] = f.distance[b] * f.discount, 1.0
+        _normalise(f, now.weight)
+    return readings
 
 
 @inlined
@@ -102,23 +126,21 @@ def step(f: Record, guards: Record, tape: Record, y: View, u: View) -> Record:
     now.age, f.fresh = 0 if f.fresh else before.age + 1, 0
     if len(f.constant) and now.age:
         weigh_guards(f, guards, before, now)
-    b = 0
+    b, known = 0, now.age > 0 and 0 < f.order <= before.complete
     while b < len(now.weight):
         if now.age:
-            merge(f, before, now, b)
+            merge(f, before, now, b, known)
         else:
             _start(f, now, b)
-        if _predict(f, now, b) or not now.age:
+        if _predict(f, now, b, known) or not now.age:
             b += 1
         else:
-            now.age, b = 0, 0
+            now.age, b, known = 0, 0, False
     widening = take_outputs(f, now, y)
     for b in range(len(now.weight)):
-        _update(f, now, b, widening)
-        if len(y) > len(f.y):
-            mismatch = f.condition[b] - y[len(f.y)]
-            f.distance[b] += if_above(mismatch * mismatch, 0.0, _RULED_OUT, 0.0)
-    _weigh(f, now)
+        _update(f, now, b, known, widening)
+    readings = _weigh(f, now, y[len(f.y)] if len(y) > len(f.y) else math.nan)
+    now.complete = 0 if now.guessed or readings < len(f.y) else 1 + (before.complete if now.age else 0)
     if f.keep:
         prune(f, now)
     return now
@@ -150,11 +172,47 @@ def report(f: Record, belief: Record, row: View) -> None:
                 row[P + i * nx + j] = row[P + j * nx + i] = total(moment)
 
 
+@inlined
+def _report_evidence(f: Record, now: Record, y: View, row: View) -> None:
+    """For each mode its predicted probability; for each output its expected value; and the residuals.
+
+    The residuals, in standard deviations, are those of the likeliest modes, and then of each mode in turn.
+    Last comes each output's expected value, were the robot healthy.
+    """
+    modes, ny = len(f.transition[0, 0]), len(f.y)
+    for mode in range(modes):
+        prior = 0.0
+        for group in range(len(f.code)):
+            prior += f.prior[0, group * modes + mode]
+        row[mode] = prior
+    for o in range(ny):
+        expected, residual, if_healthy, healthy = 0.0, 0.0, 0.0, 0.0
+        for b in range(len(f.prior)):
+            deviations = (y[o] - f.expected[b, o]) / sqrt(maximum(f.variance[b, o], 1e-300))
+            deviations = minimum(maximum(deviations, -LARGEST_RESIDUAL), LARGEST_RESIDUAL)
+            expected += now.weight[b] * f.expected[b, o]
+            residual += now.weight[b] * deviations
+            if_healthy += f.prior[b] * f.healthy[b] * f.expected[b, o]
+            healthy += f.prior[b] * f.healthy[b]
+            f.distance[b] = f.prior[b] * deviations
+        row[modes + o], row[modes + ny + o] = total(expected), total(residual)
+        row[modes + (2 + modes) * ny + o] = total(if_healthy) / total(healthy)
+        for mode in range(modes):
+            weighted = 0.0
+            for group in range(len(f.code)):
+                weighted += f.distance[0, group * modes + mode]
+            row[modes + (2 + mode) * ny + o] = weighted / max(row[mode], 1e-300)
+
+
 @kernel
-def run(f: Record, guards: Record, tape: Record, Y: Table, U: Table, estimates: Table) -> None:
+def run(f: Record, guards: Record, tape: Record, Y: Table, U: Table, estimates: Table, evidence: Table) -> None:
     """Filters Y (samples, outputs) and U (samples, inputs), writing a row of estimates for each sample.
 
     Y may have one more column: the index of each sample's condition, or NaN where that is not known.
+    `evidence` has a row for each sample too, or none.
     """
     for t in range(len(Y)):
-        report(f, step(f, guards, tape, Y[t], U[t]), estimates[t])
+        now = step(f, guards, tape, Y[t], U[t])
+        report(f, now, estimates[t])
+        if len(evidence):
+            _report_evidence(f, now, Y[t], evidence[t])

@@ -119,8 +119,11 @@ def entering(f: Record, now: Record, b: int, parent: int) -> Lanes:
 
 
 @inlined
-def merge(f: Record, before: Record, now: Record, b: int) -> None:
-    """Gives each slot of block b its prior weight, and the mean and covariance of its parents' mixture."""
+def merge(f: Record, before: Record, now: Record, b: int, known: bool) -> None:
+    """Gives each slot of block b its prior weight, and the mean and covariance of its parents' mixture.
+
+    If the state is `known`, the parents all agree on it.
+    """
     x, P, mix, spread = now.x_before[b], now.P_before[b], now.mix[b], f.x
     parents, ny, prior = f.parent[b], len(f.y), 0.0
     for j in range(len(parents)):
@@ -130,14 +133,17 @@ def merge(f: Record, before: Record, now: Record, b: int) -> None:
     now.weight[b] = prior
     scale = if_above(prior, 1e-300, 1.0 / prior, 0.0)
     for i in range(len(x)):
-        x[i] = 0.0
-        for k in range(i + 1):
+        x[i] = before.z[0, ny + i, 0] if known else 0.0
+        for k in range(len(x)):
             P[i, k] = 0.0
     for j in range(len(parents)):
-        share = mix[j] = mix[j] * scale
+        mix[j] *= scale
+    if known:
+        return
+    for j in range(len(parents)):
         block, lane = block_and_lane(parents[j])
         for i in range(len(x)):
-            x[i] += share * before.z[block, ny + i, lane]
+            x[i] += mix[j] * before.z[block, ny + i, lane]
     for j in range(len(parents)):
         block, lane = block_and_lane(parents[j])
         share, z, Z = mix[j], before.z[block], before.Z[block]

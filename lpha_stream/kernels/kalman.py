@@ -33,10 +33,13 @@ def sandwich(F: View, P: View, FP: View, out: View) -> None:
 
 
 @inlined
-def observe(z: View, Z: View, o: int, reading: float, floor: float) -> tuple[Lanes, Lanes]:
-    """Conditions the entries of z after o on z[o] = reading. Returns the error and its precision."""
+def observe(z: View, Z: View, size: int, o: int, reading: float, floor: float) -> tuple[Lanes, Lanes]:
+    """Conditions the entries of z after o on z[o] = reading. Returns the error and its precision.
+
+    Entries from `size` on are known already.
+    """
     error, precision = reading - z[o], 1.0 / maximum(Z[o, o], floor)
-    for i in range(o + 1, len(z)):
+    for i in range(o + 1, size):
         gain = Z[i, o] * precision
         z[i] += gain * error
         for j in range(o + 1, i + 1):

@@ -54,6 +54,7 @@ def filter_record(sizes: Sizes) -> Record:
         transition=lanes(blocks, guards, modes),  # into each lane's mode
         initial=lanes(blocks),
         condition=lanes(blocks),
+        healthy=lanes(blocks),
         mu=lanes(blocks, nx),
         V=lanes(blocks, nx, nx),
         on_states=floats(inequalities, nx),
@@ -64,6 +65,11 @@ def filter_record(sizes: Sizes) -> Record:
         output_noise=floats(ny),  # the variance of one sample's noise, in the noisiest mode
         input_noise=floats(nu),  # the squared change of an input that has the same effect
         log_scale=floats(ny),  # log of 2π · output_noise
+        tails=floats(),  # the degrees of freedom of Student-t noise, or 0 for Gaussian
+        tail_scale=floats(ny + 1),  # by number of readings, the log of its constant over the Gaussian one
+        discount=floats(),
+        gate=floats(),  # the squared deviations from every hypothesis at which a reading is a surprise
+        order=integers(),  # complete samples after which an autoregression's state is known, or 0
         # The search.
         mode=integers(blocks * WIDTH),
         keep=integers(),  # N, or 0 when every slot is kept
@@ -90,6 +96,9 @@ def filter_record(sizes: Sizes) -> Record:
         margin=lanes(inequalities),
         distance=lanes(blocks),
         density=lanes(blocks),
+        prior=lanes(blocks),
+        expected=lanes(blocks, ny),
+        variance=lanes(blocks, ny),
         ranking=integers(blocks * WIDTH),
         new_code=integers(groups),
         filled=integers(blocks),
@@ -114,6 +123,7 @@ def tape_record(sizes: Sizes, rows: int) -> Record:
         u=floats(sizes.inputs + 1),
         guessed=integers(),  # 1 if an input was missing
         age=integers(),  # samples since the start of the segment
+        complete=integers(),  # samples in a row, up to this one, with no reading missing
         skipped=integers(),  # readings that were too absurd to use
         log_likelihood=floats(),
     )

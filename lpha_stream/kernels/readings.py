@@ -6,8 +6,6 @@ from lpha_stream.kernels.compiling import inlined
 from lpha_stream.kernels.lanes import if_above, least
 from lpha_stream.kernels.records import Record, View
 
-GATE = 12.0
-"""A reading this many standard deviations from every hypothesis is a surprise."""
 PATIENCE = 3
 """The surprises that are skipped before a change is believed, and the calm readings that end it."""
 
@@ -17,6 +15,7 @@ _UNKNOWN_INPUT = 1e6
 _MOST_WIDENING = 1e8
 _LONGEST_GUESS = 100.0  # samples after which a missing input gets no more uncertain
 _SMOOTHING = 0.02
+_SKIPPING_COST = 144.0  # in the log-likelihood, a skipped reading counts as twelve deviations
 
 
 @inlined
@@ -60,16 +59,17 @@ def take_outputs(f: Record, now: Record, readings: View) -> float:
     for o in range(len(f.y)):
         reading = f.y[o] = readings[o]
         f.last_output[1, o] = f.last_output[0, o]
-        if math.isnan(reading):
-            continue
         nearest = math.inf
         for b in range(len(now.weight)):
+            f.expected[b, o], f.variance[b, o] = now.z[b, o], now.Z[b, o, o]
             error = reading - now.z[b, o]
             nearest = min(
                 nearest, least(if_above(now.weight[b], 0.0, error * error / now.Z[b, o, o], math.inf))
             )
+        if math.isnan(reading):
+            continue
         usable = reading * reading < _UNRESOLVED * f.output_noise[o]
-        if usable and nearest > GATE**2:
+        if usable and nearest > f.gate:
             f.surprises[o], f.calm[o] = f.surprises[o] + 1, 0
             usable = f.surprises[o] > PATIENCE
             if f.surprises[o] % PATIENCE == 0 and f.surprises[o] <= 3 * PATIENCE:
@@ -83,5 +83,5 @@ def take_outputs(f: Record, now: Record, readings: View) -> float:
         else:
             f.y[o] = math.nan
             now.skipped += 1
-            now.log_likelihood -= 0.5 * (GATE**2 + f.log_scale[o])
+            now.log_likelihood -= 0.5 * (_SKIPPING_COST + f.log_scale[o])
     return widening

@@ -11,7 +11,7 @@ from lpha_stream.kernels.compiling import inlined, kernel
 from lpha_stream.kernels.filtering import SUMMARY, Table, report, run
 from lpha_stream.kernels.hypotheses import entering
 from lpha_stream.kernels.kalman import dot, sandwich, unobserve
-from lpha_stream.kernels.lanes import exp, if_above, maximum, minimum, total
+from lpha_stream.kernels.lanes import Lanes, exp, if_above, maximum, minimum, total
 from lpha_stream.kernels.layout import block_and_lane
 from lpha_stream.kernels.records import Record, View
 
@@ -60,7 +60,17 @@ def _unstep(f: Record, s: Record, now: Record, b: int) -> None:
 
 
 @inlined
-def _accumulate(s: Record, now: Record, b: int) -> None:
+def _typicality(f: Record, now: Record, b: int) -> Lanes:
+    """The weight that Student-t noise gives a sample: the expected precision of its noise, over the usual."""
+    readings, distance = 0.0, 0.0
+    for o in range(len(f.y)):
+        readings += if_above(now.precision[b, o], 0.0, 1.0, 0.0)
+        distance += now.error[b, o] * now.error[b, o] * now.precision[b, o]
+    return (f.tails + readings) / (f.tails + distance)
+
+
+@inlined
+def _accumulate(f: Record, s: Record, now: Record, b: int) -> None:
     """Adds block b's share of the moments behind equations (20) to (26)."""
     nz, nx, terms, weight, P = len(s.g), len(s.P), s.terms, s.weight[b], now.P_before[b]
     sandwich(P, s.N_before, s.PN, s.PNP)
@@ -80,6 +90,8 @@ def _accumulate(s: Record, now: Record, b: int) -> None:
     if now.guessed or now.age < s.burn_in:
         return
     moments = s.moments[b]
+    if f.tails:
+        weight *= _typicality(f, now, b)
     for i in range(nz):
         term = terms[i]
         for j in range(i + 1):
@@ -155,9 +167,12 @@ def step_back(f: Record, s: Record, before: Record, now: Record, counting: bool)
         _clear(s.parent_r[b], s.parent_N[b])
     for b in range(len(s.weight)):
         if total(s.weight[b]) > _NEGLIGIBLE:
-            _unstep(f, s, now, b)
+            if counting or not 0 < f.order <= before.complete:
+                _unstep(f, s, now, b)
+            else:  # The future can add nothing to a state that is known.
+                _clear(s.r_before, s.N_before)
             if counting:
-                _accumulate(s, now, b)
+                _accumulate(f, s, now, b)
             if now.age:
                 _share(f, s, before, now, b)
                 _hand_back(f, s, now, b, counting)
@@ -215,10 +230,9 @@ def go_back(
 
 
 @kernel
-def run_lagged(
-    f: Record, guards: Record, s: Record, tape: Record, smoothed: Record, Y: Table, U: Table, both: Table
-) -> None:
+def run_lagged(records: tuple[Record, ...], Y: Table, U: Table, both: Table, evidence: Table) -> None:
     """Filters each sample into both[0], and smooths the oldest sample on the tape into both[1]."""
+    f, guards, s, tape, smoothed = records
     for t in range(len(Y)):
-        run(f, guards, tape, Y[t : t + 1], U[t : t + 1], both[0, t : t + 1])
+        run(f, guards, tape, Y[t : t + 1], U[t : t + 1], both[0, t : t + 1], evidence[t : t + 1])
         go_back(f, s, tape, smoothed, len(tape) - 1, True, both[1, t : t + 1])

@@ -18,6 +18,7 @@ def occurring(model: Model, segments: Sequence[Segment]) -> Integers:
     """The modes without which the samples are explained clearly worse.
 
     The filter's own probabilities cannot tell: where modes look alike, they repeat the transition matrix.
+    If a mode of another condition would do as well as the only one left, none is known to occur.
     """
     present = np.arange(len(model.modes))
     if len(present) == 1:
@@ -31,6 +32,10 @@ def occurring(model: Model, segments: Sequence[Segment]) -> Integers:
         score = filtered(model.only(others), segments).log_likelihood.sum() if share[mode] > 1e-6 else best
         if score > best - _EVIDENCE:
             present, best = others, score
+    if len(present) == 1:
+        rivals = np.flatnonzero((model.condition_of_mode != model.condition_of_mode[present]) & (share > 1e-6))
+        if any(filtered(model.only(rival), segments).log_likelihood.sum() > best - _EVIDENCE for rival in rivals[:, None]):
+            return present[:0]
     return present
 
 

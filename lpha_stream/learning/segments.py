@@ -7,7 +7,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Flags, Integers
 from lpha_stream.inference.engine import Engine
-from lpha_stream.inference.estimates import Estimates
+from lpha_stream.inference.estimates import Estimates, Evidence
 from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model
 
@@ -66,12 +66,21 @@ def without_parking(segments: Sequence[Segment]) -> list[Segment]:
     return parts
 
 
-def filtered(model: Model, segments: Sequence[Segment], search: Search = Search()) -> Estimates:  # noqa: B008
+def filtered(model: Model, segments: Sequence[Segment]) -> Estimates:
     """The filter's estimates for all the segments, end to end. Labels are not used."""
-    engine = Engine(model, search)
-    rows, first = np.empty((count(segments), engine.columns())), 0
+    return _run(model, segments, False).estimates
+
+
+def evidence(model: Model, segments: Sequence[Segment]) -> Evidence:
+    """The same, with what the alarms are given."""
+    return _run(model, segments, True)
+
+
+def _run(model: Model, segments: Sequence[Segment], with_evidence: bool) -> Evidence:
+    engine, first = Engine(model, Search()), 0
+    rows, table = np.empty((count(segments), engine.columns())), engine.evidence_table(count(segments) * with_evidence)
     for segment in segments:
         engine.restart()
-        engine.forward(segment.Y, segment.U, rows[first:])
+        engine.forward(segment.Y, segment.U, rows[first:], evidence=table[first:])
         first += len(segment.Y)
-    return Estimates(model, rows)
+    return Evidence(Estimates(model, rows), table)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, correlation, diagonal
 from lpha_stream.errors import InputError
+from lpha_stream.kernels.detection import STATISTICS
 from lpha_stream.kernels.guards import MAX_DIRECTIONS
 
 if TYPE_CHECKING:
@@ -40,6 +41,14 @@ def check(model: "Model") -> None:
         raise InputError(f"input_delay is {model.input_delay}, but must be from 0 to {MAX_DELAY} samples.")
     if model.guard_delay not in (0, 1):
         raise InputError(f"guard_delay is {model.guard_delay}, but must be 0 or 1.")
+    if model.tails is not None and not 1 <= model.tails <= 1000:
+        raise InputError(f"tails is {model.tails}, but must be from 1 to 1000, or absent for Gaussian noise.")
+    if not 0 < model.discount <= 1:
+        raise InputError(f"discount is {model.discount}, but must be above 0 and at most 1.")
+    if model.calibration:
+        tables, shape = (model.calibration.centre, model.calibration.spread), (len(model.outputs), STATISTICS)
+        if any([len(row) for row in table] != [STATISTICS] * shape[0] for table in tables):
+            raise InputError(f"calibration: centre and spread need {shape[0]} rows of {shape[1]} numbers.")
     for name, axes in AXES.items():
         _check_matrices(model, name, axes)
     if model.initial.shape != (len(model.modes),):

@@ -4,14 +4,14 @@ import json
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveFloat
 
 from lpha_stream.arrays import Array
 from lpha_stream.errors import InputError
 from lpha_stream.model import autoregression
 from lpha_stream.model.checks import AXES, MAX_FILE_BYTES, check_sizes
 from lpha_stream.model.guards import Guard
-from lpha_stream.model.model import MATRICES, Lags, Mode, Model
+from lpha_stream.model.model import MATRICES, Calibration, Lags, Mode, Model
 from lpha_stream.schemas import Schema, validate
 
 FORMAT = "lpha-model/1"
@@ -50,6 +50,14 @@ class _Guard(Schema):
     transition: Matrix
 
 
+class _Calibration(Schema):
+    false_alarms_per_hour: PositiveFloat
+    unknown: PositiveFloat
+    fault: PositiveFloat
+    centre: tuple[tuple[float, ...], ...]
+    spread: tuple[tuple[PositiveFloat, ...], ...]
+
+
 class _File(Schema):
     format: Literal["lpha-model/1"]
     kind: Literal["state-space", "autoregressive"] = "state-space"
@@ -59,6 +67,9 @@ class _File(Schema):
     outputs: tuple[str, ...]
     input_delay: int = 0
     guard_delay: int = 0
+    tails: float | None = None
+    discount: float = 1.0
+    calibration: _Calibration | None = None
     mapping: dict[str, str] = {}  # noqa: RUF012
     guards: list[_Guard]
 
@@ -84,7 +95,8 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
     sizes = {"states": len(fields["states"]), "modes": len(file.modes)}
     return Model(
         **fields,
-        **file.model_dump(include={"dt", "input_delay", "guard_delay", "version", "mapping"}),
+        **file.model_dump(include={"dt", "input_delay", "guard_delay", "tails", "discount", "version", "mapping"}),
+        calibration=file.calibration and Calibration(**file.calibration.model_dump()),
         mu=_stack(file, "mu", sizes),
         V=_stack(file, "V", sizes, absent=np.nan),
         modes=tuple(Mode(m.name, m.condition or m.name, m.fault, m.samples) for m in file.modes),
@@ -187,11 +199,13 @@ def write(model: Model) -> str:
         "inputs": model.inputs,
         "outputs": model.outputs,
         **_given(input_delay=model.input_delay, guard_delay=model.guard_delay, mapping=dict(model.mapping)),
+        **_given(tails=model.tails, discount=model.discount < 1 and model.discount),
         "modes": [_write_mode(model, k) for k in range(len(model.modes))],
         "guards": [
             {"name": guard.name, **_given(when=guard.when), "transition": matrix.tolist()}
             for guard, matrix in zip(model.guards, model.transitions, strict=True)
         ],
+        **_given(calibration=model.calibration and model.calibration._asdict()),
     }
     return _lay_out(document) + "\n"
 
@@ -235,6 +249,6 @@ def _lay_out(value: Any, indent: str = "") -> str:
     if isinstance(value, dict):
         lines = [f"{inner}{_lay_out(key)}: {_lay_out(item, inner)}" for key, item in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list) and value and isinstance(value[0], list | dict):
+    if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple | dict):
         return "[\n" + ",\n".join(inner + _lay_out(item, inner) for item in value) + f"\n{indent}]"
     return json.dumps(value, ensure_ascii=False)

@@ -34,6 +34,18 @@ class Lags(NamedTuple):
     inputs: int  # u[k] to u[k-inputs+1]
 
 
+class Calibration(NamedTuple):
+    """How the alarm statistics behaved on held-out samples. docs/alarms.md describes them."""
+
+    false_alarms_per_hour: float
+    unknown: float
+    """The threshold of the `unknown` alarm, in the spreads below."""
+    fault: float
+    """The evidence, as a log-likelihood ratio, that raises a `fault` alarm."""
+    centre: tuple[tuple[float, ...], ...]  # for each output, of each statistic
+    spread: tuple[tuple[float, ...], ...]
+
+
 class Joint(NamedTuple):
     """For each mode, (y[k], x[k]) = F x[k-1] + H (u[k], 1) + N(0, noise)."""
 
@@ -73,6 +85,11 @@ class Model:
     lags: Lags | None = None
     input_delay: int = 0
     guard_delay: int = 0
+    tails: float | None = None
+    """The degrees of freedom of Student-t noise. None is Gaussian."""
+    discount: float = 1.0
+    """The power to which each sample's likelihood is raised, when modes are weighed."""
+    calibration: Calibration | None = None
     version: int = 0
     mapping: Mapping[str, str] = field(default_factory=dict)
     """Where each channel, and "time", was found in the logs that the model was fitted to."""

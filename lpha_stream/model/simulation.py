@@ -59,8 +59,11 @@ def simulate(
     Z = np.full((n + 1, ny + nx), np.nan)
     Z[0, ny:] = model.mu[path[0]] + root(np.nan_to_num(model.V[path[0]])) @ rng.normal(size=nx)
     acting = np.column_stack([logged[np.maximum(np.arange(n) - model.input_delay, 0)], np.ones(n)])
+    noise = rng.normal(size=(n, ny + nx))
+    if model.tails:
+        noise *= np.sqrt(model.tails / rng.chisquare(model.tails, (n, 1)))
     roll_out(
-        _plant(model), np.ascontiguousarray(acting), rng.normal(size=(n, ny + nx)), rng.random(n), path, Z
+        _plant(model), np.ascontiguousarray(acting), noise, rng.random(n), path, Z
     )
     if not (finite := np.isfinite(Z[1:]).all(axis=1)).all():
         raise InputError(f"the model is unstable: its state overflowed at sample {finite.argmin()}.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Flags
 from lpha_stream.kernels import alignment
-from lpha_stream.kernels.alignment import CAUSES, CHANNELS, FIRST, OBSERVED, ROOM, TIME
+from lpha_stream.kernels.alignment import CAUSES, CHANNELS, FIRST, ROOM, SOURCE, TIME
 
 _RATE_TOLERANCE = 0.1
 _INTERVALS_TO_JUDGE = 30
@@ -25,7 +25,12 @@ class Ticks(NamedTuple):
     @property
     def observed(self) -> Flags:
         """Whether the tick has any output."""
-        return self.rows[:, OBSERVED] > 0
+        return self.rows[:, SOURCE] >= 0
+
+    @property
+    def source(self) -> Array:
+        """The row of readings, counted from the first ever, that gave the tick its time."""
+        return self.rows[:, SOURCE]
 
     @property
     def U(self) -> Array:
@@ -72,6 +77,10 @@ class Aligner:
         rows = np.empty((ROOM, self._columns))
         alignment.expire(self.record, float(now), rows)
         return Ticks(rows[: self.record.written], self._inputs)
+
+    def whole(self, times: Array, values: Array) -> Ticks:
+        """All the ticks of a finished record."""
+        return Ticks(np.concatenate([self.feed(times, values).rows, self.expire().rows]), self._inputs)
 
     @property
     def counts(self) -> dict[str, int]:

@@ -6,15 +6,20 @@ from typing import TypeAlias
 from lpha_stream.arrays import Array
 from lpha_stream.inference.estimates import Estimates
 from lpha_stream.model.model import Model
+from lpha_stream.runtime.alarms import Alarm as Alarm
 from lpha_stream.runtime.refit import Refit, RefitJob
 
 
 class TimedEstimates(Estimates):
     """The estimates for one or more samples that had an output, with their times on the source's clock."""
 
-    def __init__(self, model: Model, rows: Array, time: Array) -> None:
+    def __init__(self, model: Model, rows: Array, time: Array, source: Array, alarm: str = "") -> None:
         super().__init__(model, rows)
         self.time = time
+        self.source = source
+        """For each sample, the row of readings that it came in, counted from the first that was fed."""
+        self.alarm = alarm
+        """The kinds of the alarms that were active, joined by "+"."""
 
     @property
     def model_version(self) -> int:
@@ -28,4 +33,4 @@ class Notice:
     text: str
 
 
-Event: TypeAlias = TimedEstimates | RefitJob | Refit | Notice
+Event: TypeAlias = TimedEstimates | Alarm | RefitJob | Refit | Notice

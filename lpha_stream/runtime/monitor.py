@@ -9,50 +9,60 @@ from numpy.typing import ArrayLike
 
 from lpha_stream.arrays import Array, as_samples
 from lpha_stream.errors import InputError, suggest
+from lpha_stream.inference.estimates import Estimates, Evidence
 from lpha_stream.inference.fixed_lag import LaggedEngine
 from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model
 from lpha_stream.model.simulation import simulate
+from lpha_stream.runtime.alarms import Alarm
 from lpha_stream.runtime.alignment import Aligner, Ticks
 from lpha_stream.runtime.events import Event, Notice, TimedEstimates
-from lpha_stream.runtime.refit import Refit, RefitJob
+from lpha_stream.runtime.refit import Refit
 from lpha_stream.runtime.settings import Settings
-from lpha_stream.runtime.window import Window
-
-_FIRST_REFIT = 200
-_COMMISSIONED_AFTER, _COMMISSIONED_GAIN = 1000, 0.02
+from lpha_stream.runtime.upkeep import Upkeep
+from lpha_stream.runtime.watch import Watch
 
 
 class Monitor:
-    """Estimates one asset, and asks for refits. Call it from one thread at a time.
+    """Estimates one asset, raises its alarms and asks for refits. Call it from one thread at a time.
 
     The keywords are the fields of `Settings`. With `inline`, refits run inside `feed`, at the very sample
     at which they fall due, so that the results do not depend on timing. `unrolled` compiles a kernel for
     this model's shape, which takes seconds the first time and pays off over millions of samples.
     """
 
-    def __init__(
-        self, model: Model, *, inline: bool = False, unrolled: bool = False, **settings: Any
-    ) -> None:
-        self.settings = Settings(**settings)
-        self.baseline, self.channels = model, model.inputs + model.outputs
+    def __init__(self, model: Model, *, inline: bool = False, unrolled: bool = False, **settings: Any) -> None:
+        self.settings, self.channels = Settings(**settings), model.inputs + model.outputs
         self.samples = 0
-        """How many samples had an output."""
+        """How many samples have been estimated."""
         self._inline, self._unrolled = inline, unrolled
-        sizes = len(model.inputs), len(model.outputs)
-        self._aligner = Aligner(model.dt, *sizes)
+        self._aligner = Aligner(model.dt, len(model.inputs), len(model.outputs))
         self._engine = LaggedEngine(model, Search(self.settings.hypotheses), self.settings.lag)
-        self._window = Window(self.settings.window if self.settings.refit else 1, *sizes)
-        self._waiting = self._aligner.expire()
-        self._ticks, self._next_refit = 0, min(_FIRST_REFIT, self.settings.refit_every)
-        self._commissioning = not any(mode.samples for mode in model.modes)
-        self._absurd, self._rate_noticed = 0, False
+        self._watch = Watch(model)
+        self._upkeep = Upkeep(model, self.settings)
+        self._waiting = self._aligner.expire()  # ticks whose estimate is held back by the lag
+        self._absurd, self._rate_noticed, self._time = 0, False, 0.0
         self._compile()
 
     @property
     def model(self) -> Model:
         """The model in use."""
         return self._engine.model
+
+    @property
+    def baseline(self) -> Model:
+        """The model that drift is measured against: the one deployed, or the one that ended commissioning."""
+        return self._upkeep.baseline
+
+    @property
+    def commissioning(self) -> bool:
+        """Whether a model that `fit` did not calibrate has yet to explain the robot."""
+        return self._upkeep.commissioning
+
+    @property
+    def alarms(self) -> list[Alarm]:
+        """Those that are active."""
+        return list(self._watch.active.values())
 
     @property
     def counts(self) -> dict[str, int]:
@@ -74,23 +84,33 @@ class Monitor:
 
     def tick(self, now: float) -> list[Event]:
         """Lets time pass without data. `now` is on the clock of the readings."""
-        return self._process(self._aligner.expire(now))
+        return [*self._process(self._aligner.expire(now)), *self._note(self._watch.listen(float(now)))]
 
     def flush(self) -> list[Event]:
         """Estimates every sample that is still waiting for later ones, as at the end of a log."""
-        events = self.tick(np.inf)
+        events = self._process(self._aligner.expire())
         return events + self._publish(self._waiting.part(0, 0), self._engine.drain(self._engine.columns()))
 
     def accept(self, refit: Refit) -> list[Event]:
         """Takes the outcome of a job. A better model is swapped in, and the belief carries on."""
         if refit.based_on != self.model.version:
             return [replace(refit, model=None, reason="a newer model was accepted while it ran")]
+        if self._upkeep.paused(self.alarms):
+            return [replace(refit, model=None, reason="an alarm was raised while it ran")]
         if refit.model:
             self._engine.load(refit.model)
-        if refit.samples >= _COMMISSIONED_AFTER and refit.gain and refit.gain < _COMMISSIONED_GAIN:
-            self.baseline = self.model if self._commissioning else self.baseline
-            self._commissioning = False
+            self._watch.model = refit.model
+        if self.commissioning:
+            self._upkeep.review(refit, self.model, explained=self._watch.start_over())
+        elif alarm := self._upkeep.drift_alarm(refit, self._time):
+            return [refit, self._watch.raise_("drift", alarm)]
         return [refit]
+
+    def report_overload(self, start: float, end: float) -> list[Event]:
+        """Records that the samples between these times were shed before they got here."""
+        reason = f"Samples came faster than they could be handled, and {end - start:.3g} s went unobserved."
+        raised = self._watch.raise_("overload", Alarm("overload", start, start, reason, self.model.version))
+        return [raised, self._watch.clear("overload", end)]
 
     def _table(self, time: ArrayLike, readings: Mapping[str, Any] | ArrayLike) -> tuple[Array, Array]:
         try:
@@ -113,42 +133,57 @@ class Monitor:
         for segment in ticks.segments():
             if segment.starts_segment:
                 self._engine.restart()
-            while self.settings.refit and self._ticks + len(segment.rows) >= self._next_refit:
-                due = self._next_refit - self._ticks
+            while len(segment.rows) >= (due := self._upkeep.ticks_to_refit):
                 events += self._estimate(segment.part(None, due))
-                events += self._refit()
+                if job := self._upkeep.job(self.model, self.alarms):
+                    events += self.accept(job.run()) if self._inline else [job]
                 segment = segment.part(due, None)
             events += self._estimate(segment)
         return events
 
     def _estimate(self, ticks: Ticks) -> list[Event]:
-        self._ticks += len(ticks.rows)
-        if self.settings.refit:
-            self._window.extend(ticks)
-        _, rows = self._engine.advance(ticks.Y, ticks.U, self._engine.columns(), self._unrolled)
-        return self._publish(ticks, rows)
+        """Filters the ticks, then hands them on in stretches over which the alarms do not change."""
+        readings, table = (ticks.time.copy(), ticks.Y, ticks.U), self._engine.evidence_table(len(ticks.rows))
+        filtered, due = self._engine.advance(*readings[1:], self._engine.columns(), self._unrolled, table)
+        evidence, held_back = Evidence(Estimates(self.model, filtered), table), len(filtered) - len(due)
+        self._watch.unknown_muted = self.commissioning or not self.settings.unknown
+        events: list[Event] = []
+        start = 0
+        for stop, changes in self._watch.scan(readings, evidence):
+            part = ticks.part(start, stop)
+            if not self._upkeep.paused(self.alarms):
+                self._upkeep.keep(part.rows)
+            self._upkeep.count(stop - start)
+            events += self._publish(part, due[max(start - held_back, 0) : max(stop - held_back, 0)])
+            events += self._note(changes())
+            start = stop
+        return events
+
+    def _note(self, alarms: list[Alarm]) -> list[Alarm]:
+        for alarm in alarms:
+            if alarm.end is None and self._upkeep.paused([alarm]):
+                self._upkeep.discard(round((alarm.start - alarm.onset) / self.model.dt))
+        return alarms
 
     def _publish(self, ticks: Ticks, rows: Array) -> list[Event]:
         """Pairs rows of estimates with the oldest ticks that have none yet."""
         if self.settings.lag:
             ticks = Ticks(np.concatenate([self._waiting.rows, ticks.rows]), ticks.inputs)
             ticks, self._waiting = ticks.part(None, len(rows)), ticks.part(len(rows), None)
-        time, observed = ticks.time.copy(), ticks.observed
-        if not observed.all():
-            time, rows = time[observed], rows[observed]
-        estimates = TimedEstimates(self.model, rows, time)
-        self.samples += len(rows)
-        self._absurd += int(estimates.skipped.sum())
-        return [estimates] if len(rows) else []
-
-    def _refit(self) -> list[Event]:
-        self._next_refit += min(self._next_refit, self.settings.refit_every)
-        job = RefitJob(self.model, self.baseline, self._window.ticks(), self._commissioning)
-        return self.accept(job.run()) if self._inline else [job]
+        if np.count_nonzero(observed := ticks.observed) < len(rows):
+            ticks, rows = Ticks(ticks.rows[observed], ticks.inputs), rows[observed]
+        if not len(rows):
+            return []
+        estimates = TimedEstimates(self.model, rows, ticks.time.copy(), ticks.source.copy(), self._watch.kinds)
+        self.samples, self._time = self.samples + len(rows), float(estimates.time[-1])
+        if np.count_nonzero(estimates.skipped):
+            self._absurd += int(estimates.skipped.sum())
+        return [estimates]
 
     def _compile(self) -> None:
         """Calls each kernel that `feed` or a refit will need, on nothing."""
         self._estimate(self._aligner.feed(np.empty(0), np.empty((0, len(self.channels)))))
+        self._watch.compile()
         if self.settings.lag or (self.settings.refit and not self._inline):
             self._engine.backward(0, False, np.empty((0, 0)))
             simulate(self.model, 1)

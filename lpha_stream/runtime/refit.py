@@ -1,7 +1,7 @@
 """One refit: candidates from the older part of a window, judged on the newer part."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,17 +14,28 @@ from lpha_stream.learning.em import Stopping, climb, refine
 from lpha_stream.learning.expectation import Expectation, Statistics
 from lpha_stream.learning.maximisation import Freedom, Prior, freedom, maximise
 from lpha_stream.learning.meaning import occurring, recall_lost, shifted
-from lpha_stream.learning.segments import Segment, between, count, filtered, without_parking
+from lpha_stream.learning.segments import Segment, between, count, evidence, filtered, without_parking
 from lpha_stream.model.model import MATRICES, Model
 from lpha_stream.runtime.alignment import Ticks
 
 _TRAINING_SHARE = 0.75
 _FEWEST_SAMPLES = 100
+_SETTLING = 50
 _STOPPING = Stopping(iterations=30, gain=0.3)
 _SAMPLES, _CHANGES = 2.0, 2.0  # imagined by the prior, for each mode
 _GAIN_SPREAD = 0.05  # how far, relative to its size, a gain that the window barely excites may wander
 _CLEARLY_BETTER = 8.0  # in log-likelihood
 _MOST_RECALL_LOST = 0.25
+_FAR_OFF = 0.25  # gain for each sample
+
+
+class Drift(NamedTuple):
+    """How far a model is from the baseline, and a reading that shows it."""
+
+    size: float  # the log-likelihood that the baseline loses, for each reading
+    output: int
+    expected: float
+    observed: float
 
 
 @dataclass(frozen=True)
@@ -35,10 +46,11 @@ class Refit:
     """The next version, or None if the model in use stays."""
     reason: str
     samples: int
-    gain: float = 0.0
-    """In log-likelihood for each held-out sample."""
+    gain: float | None = None
+    """In log-likelihood for each held-out sample. None if no candidate was fitted."""
     based_on: int = 0
     """The version that was refitted."""
+    drift: Drift | None = None
 
     @property
     def accepted(self) -> bool:
@@ -68,23 +80,48 @@ class RefitJob:
         if self._inputs.size and not (np.fmax.reduce(self._inputs) > np.fmin.reduce(self._inputs)).any():
             return self._outcome("no input moved")
         present = occurring(self.current, self._training)
-        best = self._fit(self.current, present)
-        for start in self._other_starts():
-            rival = self._fit(start, occurring(start, self._training))
-            best = rival if rival.score > best.score + _CLEARLY_BETTER else best
-        gain = (best.score - self._score(self.current.only(present))) / self._held_out
+        if not len(present):
+            return self._outcome("the samples do not show which mode the robot was in")
+        standing = self._score(self.current.only(present))
+        best = self._best(present, standing)
+        gain = (best.score - standing) / self._held_out
         if not gain > 0:
             return self._outcome("the candidate was no better on held-out samples", gain=gain)
         reference = shifted(self.baseline, self.baseline.only(best.modes), best.model, best.samples)
-        # Modes that did not occur stay as they were, unless they then get in the way of those that moved.
-        for absent in (self.current, reference):
+        # Modes that did not occur stay as they were. They move with the others only if they would be in the
+        # way, or if a model that has never explained the robot proves to be far off as a whole.
+        far_off = self.commissioning and gain > _FAR_OFF
+        for absent in (reference,) if far_off else (self.current, reference):
             model = self._assemble(best, absent)
             if recall_lost(model, reference, self._inputs).max() <= _MOST_RECALL_LOST:
-                return self._outcome("it is better on held-out samples", model, gain)
+                outcome = self._outcome("it is better on held-out samples", model, gain)
+                return replace(outcome, drift=self._drift(best))
         return self._outcome("the candidate confused its conditions", gain=gain)
 
-    def _outcome(self, reason: str, model: Model | None = None, gain: float = 0.0) -> Refit:
-        return Refit(model, reason, len(self.ticks.rows), float(gain), self.current.version)
+    def _outcome(self, reason: str, model: Model | None = None, gain: float | None = None) -> Refit:
+        return Refit(model, reason, len(self.ticks.rows), gain, self.current.version)
+
+    def _best(self, present: Integers, standing: float) -> _Candidate:
+        best = self._fit(self.current, present)
+        for start in self._other_starts():
+            if len(modes := occurring(start, self._training)):
+                rival = self._fit(start, modes)
+                # If the model fits badly and only as a fault, the robot gets the benefit of the doubt.
+                doubtful = all(mode.fault for mode in best.model.modes) and best.score > standing + _CLEARLY_BETTER
+                if rival.score > best.score + (-_CLEARLY_BETTER if doubtful else _CLEARLY_BETTER):
+                    best = rival
+        return best
+
+    def _drift(self, candidate: _Candidate) -> Drift:
+        """Transitions are left out: how often a fault occurs is not how the robot behaves."""
+        baseline = self.baseline.only(candidate.modes).replace(transitions=candidate.model.transitions)
+        before, after = (evidence(each, self._testing) for each in (baseline, candidate.model))
+        Y = np.concatenate([segment.Y for segment in self._testing])
+        blame = np.nansum((Y - before.expected) ** 2, axis=0) / (np.nansum((Y - after.expected) ** 2, axis=0) + 1e-300)
+        output = int(blame.argmax())
+        worst = np.nan_to_num(np.abs(after.expected - before.expected) + 0 * Y)[:, output].argmax()
+        size = (candidate.score - self._score(baseline)) / self._held_out / len(baseline.outputs)
+        return Drift(size, output, float(before.expected[worst, output]), float(Y[worst, output]))
 
     @cached_property
     def _segments(self) -> list[Segment]:
@@ -102,14 +139,14 @@ class RefitJob:
     def _training(self) -> list[Segment]:
         return between(self._segments, 0, count(self._segments) - self._held_out)
 
-    def _score(self, model: Model) -> float:
-        """The log-likelihood of the held-out samples, after some earlier ones for the filter to settle."""
+    @cached_property
+    def _testing(self) -> list[Segment]:
+        """The held-out samples, after some earlier ones for the filter to settle."""
         end = count(self._segments)
-        return float(
-            filtered(model, between(self._segments, end - self._held_out - 50, end))
-            .log_likelihood[-self._held_out :]
-            .sum()
-        )
+        return between(self._segments, end - self._held_out - _SETTLING, end)
+
+    def _score(self, model: Model) -> float:
+        return float(filtered(model, self._testing).log_likelihood[-self._held_out :].sum())
 
     def _other_starts(self) -> Iterator[Model]:
         """The baseline with one correction for all its modes, taking the robot as healthy, and then not."""
@@ -139,15 +176,14 @@ class RefitJob:
     def _prior(self, part: Model, modes: Integers) -> Prior:
         """Centred between the start and the baseline, which counts for the samples that it was fitted to."""
         anchor = self.baseline.only(modes)
-        evidence = np.array([mode.samples for mode in anchor.modes], float)
-        share = evidence / (evidence + _SAMPLES)
+        fitted = np.array([mode.samples for mode in anchor.modes], float)
+        share = fitted / (fitted + _SAMPLES)
         blend = {
             n: getattr(part, n) + ((getattr(anchor, n) - getattr(part, n)).T * share).T for n in "ABbQCDdR"
         }
         centre = part.replace(**blend, transitions=(part.transitions + anchor.transitions) / 2)
         noise = np.concatenate([scales.state_noise(part), scales.input_noise(part), [0.0]])
-        precision = noise * np.repeat([1.0, _GAIN_SPREAD**-2, 1.0], [len(part.states), len(part.inputs), 1])
-        return Prior(centre, evidence + _SAMPLES, np.full(len(modes), _CHANGES), precision)
+        return Prior(centre, fitted + _SAMPLES, np.full(len(modes), _CHANGES), noise / _GAIN_SPREAD**2)
 
     def _freedom(self, part: Model) -> Freedom:
         """The states keep their meaning, and one window says nothing of how logs begin."""

@@ -15,6 +15,8 @@ class Settings:
     """Samples between refits. The first few come sooner: after 200 samples, 400, 800 and so on."""
     window: int = 10_000
     """How many of the latest samples a refit uses."""
+    unknown: bool = True
+    """Raise an alarm when no mode explains the data."""
     lag: int = 0
     """Estimate each sample only when this many more have come."""
     hypotheses: int | None = None

@@ -1,0 +1,37 @@
+"""The `lpha` command. Each subcommand imports what it needs when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from lpha_adapters.cli.demo import demo
+from lpha_adapters.cli.fit import fit
+from lpha_adapters.cli.inspect import inspect
+from lpha_adapters.cli.publish import publish
+from lpha_adapters.cli.replay import replay
+from lpha_adapters.cli.run import run
+from lpha_adapters.cli.show import show
+from lpha_adapters.cli.simulate import simulate
+from lpha_adapters.cli.terminal import printable
+from lpha_stream.errors import InputError
+
+app = typer.Typer(
+    help="Live mode and state estimation for robots, with a model that keeps itself current.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo, simulate, inspect, fit, show, replay, run, publish):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 2 for bad input, and with 1 for a failed expectation or an outside failure."""
+    try:
+        app(arguments, prog_name="lpha")
+    except (InputError, OSError) as error:
+        is_file_error = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and is_file_error else str(error)
+        typer.echo(f"Error: {printable(message)}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,40 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lpha_stream.errors import InputError
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+Logs = Annotated[list[Path], typer.Argument(metavar="LOG...", help="Tables, bags or flight logs.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="A config file.")]
+Maps = Annotated[
+    list[str] | None, typer.Option("--map", metavar="NAME=SOURCE", help="Where a channel is found. Repeatable.")
+]
+Time = Annotated[str | None, typer.Option("--time", metavar="SOURCE", help="Where time is.")]
+Rows = Annotated[str | None, typer.Option(metavar="A:B", help="Only these rows of each log, as a Python slice.")]
+Labels = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that names each row's condition.")]
+NoRefit = Annotated[bool, typer.Option("--no-refit", help="Keep the model as it is.")]
+Lag = Annotated[int | None, typer.Option(metavar="N", help="Estimate each sample once N more have come.")]
+
+
+def names(text: str | None) -> tuple[str, ...]:
+    """A list with commas."""
+    return tuple(name.strip() for name in (text or "").split(",") if name.strip())
+
+
+def row_range(text: str | None) -> slice:
+    try:
+        start, stop = (int(end) if end.strip() else None for end in (text or ":").split(":"))
+    except ValueError:
+        raise InputError(f"--rows is {text!r}, but needs A:B, such as 400:, :400 or 100:200.") from None
+    return slice(start, stop)
+
+
+def protect_inputs(output: Path | None, *inputs: Path) -> None:
+    if output and output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise InputError(f"{output} is also an input, and would be lost. Write to another file.")

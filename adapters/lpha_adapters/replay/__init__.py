@@ -1,0 +1,1 @@
+"""Logs through the same Monitor as live data, and their scores."""

@@ -1,0 +1,110 @@
+"""One log, through a Monitor."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lpha_adapters.logs import Readings, open_log
+from lpha_adapters.mapping import Mapping
+from lpha_adapters.replay.labels import LabelTrack
+from lpha_adapters.replay.scores import Scorer, Scores
+from lpha_stream.errors import InputError
+from lpha_stream.inference.smoother import smooth
+from lpha_stream.model.model import Model
+from lpha_stream.runtime.alignment import Aligner
+from lpha_stream.runtime.events import Alarm, Event, Notice, TimedEstimates
+from lpha_stream.runtime.monitor import Monitor
+from lpha_stream.runtime.refit import Refit
+
+_UNROLL_FROM = 200 << 20  # bytes of log
+_ROWS_IN_FLIGHT = 1 << 20
+
+
+@dataclass(frozen=True)
+class Playback:
+    """How to replay."""
+
+    model: Model
+    mapping: Mapping
+    settings: dict[str, Any]
+    rows: slice = field(default_factory=lambda: slice(None))
+    labels: str | None = None
+    normal: tuple[str, ...] = ()
+    """The labels of healthy samples. By default, the model's conditions that are not faults."""
+    smooth: bool = False
+
+
+@dataclass
+class Outcome:
+    log: Path
+    model: Model
+    """The one in use at the end."""
+    samples: int = 0
+    log_likelihood: float = 0.0
+    alarms: dict[str, Alarm] = field(default_factory=dict)
+    refits: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+    scores: Scores = field(default_factory=Scores)
+
+
+def play(playback: Playback, path: Path, on_estimates: Callable[[TimedEstimates], None] | None = None) -> Outcome:
+    model, log = playback.model, open_log(path, playback.mapping)
+    settings = playback.settings | ({"refit": False, "lag": 0} if playback.smooth else {})
+    monitor = Monitor(model, inline=True, unrolled=path.stat().st_size >= _UNROLL_FROM, **settings)
+    scorer = Scorer(playback.normal or [mode.condition for mode in model.modes if not mode.fault])
+    outcome, labels = Outcome(path, model, scores=scorer.scores), LabelTrack()
+
+    def blocks() -> Iterator[Readings]:
+        for block in log.read(monitor.channels, label=playback.labels, rows=playback.rows, dt=model.dt):
+            if playback.labels:
+                labels.extend(block)
+            yield block
+
+    for event in (_smoothed if playback.smooth else _filtered)(monitor, blocks()):
+        match event:
+            case TimedEstimates():
+                outcome.log_likelihood += float(event.log_likelihood.sum())
+                if playback.labels:
+                    scorer.add(event, labels.at(event.source), labels.names)
+                    labels.forget_before(event.source[0] - _ROWS_IN_FLIGHT)
+                if on_estimates:
+                    on_estimates(event)
+            case Alarm():
+                outcome.alarms[event.id] = event
+                if event.end is None:
+                    scorer.alarm_raised(event.kind)
+            case Refit():
+                outcome.refits["accepted" if event.accepted else "rejected"] += 1
+            case Notice():
+                outcome.warnings.append(f"{path}: {event.text}")
+    if not monitor.samples:
+        raise InputError(f"{path}: no row has both a time and a value of {', '.join(model.outputs)}.")
+    outcome.model, outcome.samples, outcome.counts = monitor.model, monitor.samples, log.counts + Counter(monitor.counts)
+    outcome.warnings += log.warnings
+    return outcome
+
+
+def _filtered(monitor: Monitor, blocks: Iterable[Readings]) -> Iterator[Event]:
+    for block in blocks:
+        yield from monitor.feed(block.time, block.values)
+    yield from monitor.flush()
+
+
+def _smoothed(monitor: Monitor, blocks: Iterable[Readings]) -> Iterator[Event]:
+    """The alarms are the filter's, and the estimates are given the whole of each segment."""
+    model, whole = monitor.model, list(blocks)
+    if not whole:
+        return
+    times, values = (np.concatenate([getattr(block, name) for block in whole]) for name in ("time", "values"))
+    ticks = Aligner(model.dt, len(model.inputs), len(model.outputs)).whole(times, values)
+    pieces = [smooth(model, segment.Y, segment.U).rows[segment.observed] for segment in ticks.segments()]
+    rows = np.concatenate(pieces) if pieces else values[:0]
+    for event in _filtered(monitor, whole):
+        if isinstance(event, TimedEstimates):
+            event.rows, rows = rows[: len(event)], rows[len(event) :]
+        yield event

@@ -1,0 +1,61 @@
+"""Sets up the alarm statistics for a model."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from lpha_stream.arrays import Array
+from lpha_stream.inference import scales
+from lpha_stream.kernels import detection
+from lpha_stream.kernels.detection import MEAN_RATES, RATES, SIZE_RATES, STATISTICS
+from lpha_stream.kernels.records import Record
+from lpha_stream.model.model import Calibration, Model
+
+FALSE_ALARMS_PER_HOUR = 0.01
+_MODEL_ERROR = 0.05  # in standard deviations: no model's residuals average exactly zero
+_RAISE_AFTER, _CLEAR_AFTER = (3, 0.25), (10, 0.15)  # at least so many samples, and seconds
+_INTERMITTENT, _INTERMITTENT_CLEAR = 1.0, 5.0  # seconds
+_SILENT_AFTER = (10, 5.0)
+
+
+def ideal_calibration(model: Model, false_alarms_per_hour: float = FALSE_ALARMS_PER_HOUR) -> Calibration:
+    """For residuals that are independent and standard normal, as they are if the model is right."""
+    chance = min(false_alarms_per_hour * model.dt / 3600, 0.01)
+    is_size = np.arange(STATISTICS) >= len(MEAN_RATES)
+    rates, mean_size = np.array(RATES), math.sqrt(2 / math.pi)
+    # An average of sizes is skewed. The wider spread matches its upper tail, at the rates in use.
+    spread = np.sqrt(rates / (2 - rates) + _MODEL_ERROR**2) * np.where(is_size, 0.68, 1.0)
+    tests = len(model.outputs) * (2 * len(MEAN_RATES) + len(SIZE_RATES)) / 2
+    return Calibration(
+        false_alarms_per_hour,
+        unknown=-NormalDist().inv_cdf(chance / tests),
+        fault=-math.log(chance),
+        centre=(tuple((mean_size * is_size).tolist()),) * len(model.outputs),
+        spread=(tuple(spread.tolist()),) * len(model.outputs),
+    )
+
+
+def detector(model: Model, calibration: Calibration) -> Record:
+    sizes = map(len, (model.modes, model.conditions, model.inputs, model.outputs))
+    d = detection.detector_record(*sizes)
+    faulty = np.array([mode.fault for mode in model.modes])
+    d["condition"] = model.condition_of_mode
+    d.is_fault[model.condition_of_mode] = faulty
+    d["centre"], d["spread"] = calibration.centre, calibration.spread
+    d["threshold"], d["fault_evidence"] = calibration.unknown, calibration.fault
+    d["raise_after"], d["clear_after"] = (_samples(model, *each) for each in (_RAISE_AFTER, _CLEAR_AFTER))
+    # A fault that the model expects back at once is one lasting problem, not many short ones.
+    if faulty.any() and _mean_entry(model.transitions, faulty) * _INTERMITTENT > model.dt:
+        d["clear_after"] = _samples(model, _CLEAR_AFTER[0], _INTERMITTENT_CLEAR)
+    d["timeout"] = _samples(model, *_SILENT_AFTER) * model.dt
+    d["input_noise"], d["last"] = scales.input_noise(model), np.nan
+    return d
+
+
+def _samples(model: Model, samples: int, seconds: float) -> int:
+    return max(samples, round(seconds / model.dt))
+
+
+def _mean_entry(transitions: Array, faulty: np.ndarray) -> float:
+    return float(transitions[:, ~faulty][:, :, faulty].sum(axis=2).mean()) if not faulty.all() else 0.0

@@ -1,0 +1,58 @@
+"""The refit policy: when a refit falls due, on which samples, and what its outcome means."""
+
+import sys
+
+from lpha_stream.arrays import Array
+from lpha_stream.model.model import Model
+from lpha_stream.runtime.alarms import Alarm, Culprit
+from lpha_stream.runtime.refit import Refit, RefitJob
+from lpha_stream.runtime.settings import Settings
+from lpha_stream.runtime.window import Window
+
+_FIRST_REFIT = 200
+_COMMISSIONING_WINDOW, _COMMISSIONING_GAIN = 1000, 0.02
+_DRIFT = 0.25  # the log-likelihood, for each reading, that an error of 0.7 standard deviations costs
+
+
+class Upkeep:
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.baseline, self._settings = model, settings
+        self.commissioning = settings.refit and not model.calibration
+        self.window = Window(settings.window if settings.refit else 1, len(model.inputs), len(model.outputs))
+        self.interval = min(_FIRST_REFIT, settings.refit_every)
+        self.ticks_to_refit = self.interval if settings.refit else sys.maxsize
+
+    def paused(self, alarms: list[Alarm]) -> bool:
+        """A fault that the model knows is something to learn from. Any other trouble is not."""
+        return not self.commissioning and any(alarm.kind != "fault" for alarm in alarms)
+
+    def keep(self, rows: Array) -> None:
+        if self._settings.refit:
+            self.window.extend(rows)
+
+    def count(self, ticks: int) -> None:
+        self.ticks_to_refit -= ticks
+
+    def discard(self, ticks: int) -> None:
+        """Drops the samples since an alarm's likely onset, and as many again: the onset is noticed late."""
+        self.window.discard(2 * ticks)
+
+    def job(self, model: Model, alarms: list[Alarm]) -> RefitJob | None:
+        """The refit that is due now, unless refits are paused."""
+        self.ticks_to_refit, self.interval = self.interval, min(2 * self.interval, self._settings.refit_every)
+        return None if self.paused(alarms) else RefitJob(model, self.baseline, self.window.ticks(), self.commissioning)
+
+    def review(self, refit: Refit, model: Model, explained: bool) -> None:
+        """Commissioning ends once the model has explained new samples, and a refit can add little."""
+        enough = refit.samples >= min(_COMMISSIONING_WINDOW, self._settings.window)
+        if enough and explained and refit.gain is not None and refit.gain < _COMMISSIONING_GAIN:
+            self.baseline, self.commissioning = model, False
+
+    def drift_alarm(self, refit: Refit, time: float) -> Alarm | None:
+        if not (refit.model and refit.drift and refit.drift.size > _DRIFT):
+            return None
+        size, output, expected, observed = refit.drift
+        culprit = Culprit(self.baseline.outputs[output], expected, observed)
+        reason = f"Refits have carried the model far from version {self.baseline.version}, most of all for {culprit.name}."
+        onset = time - refit.samples * self.baseline.dt
+        return Alarm("drift", time, onset, reason, refit.model.version, None, size, (culprit,))
