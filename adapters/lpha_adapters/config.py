@@ -33,17 +33,17 @@ _MonitorTable = create_model(  # type: ignore[call-overload]
 
 
 class BrokerTable(Schema):
-    url: str = Field("mqtt://localhost:1883", repr=False)  # It may hold a password.
+    url: str = Field(default="mqtt://localhost:1883", repr=False)  # It may hold a password.
     username: str | None = None
     password_file: Path | None = None
     ca_file: Path | None = None
     cert_file: Path | None = None
     key_file: Path | None = None
-    keepalive: int = Field(10, ge=1, le=65_535)
+    keepalive: int = Field(default=10, ge=1, le=65_535)
 
 
 class TopicsTable(Schema):
-    telemetry: _Texts = Field(("lpha/{asset}/telemetry",), min_length=1)
+    telemetry: _Texts = Field(default=("lpha/{asset}/telemetry",), min_length=1)
     estimate: str = "lpha/{asset}/estimate"
     mode: str = "lpha/{asset}/mode"
     model: str = "lpha/{asset}/model"
@@ -57,26 +57,26 @@ class ServiceTable(Schema):
     only: _Texts = ()
     telemetry_format: _Format = None
     estimate_format: _Format = None
-    estimate_rate: float | None = Field(None, gt=0)
-    health_every: float = Field(5.0, ge=1)
+    estimate_rate: float | None = Field(default=None, gt=0)
+    health_every: float = Field(default=5.0, ge=1)
 
 
 class LimitsTable(Schema):
-    payload_bytes: int = Field(MAX_BYTES, ge=1, le=MAX_BYTES)
-    samples_per_message: int = Field(10_000, ge=1)
-    assets: int = Field(2000, ge=1)
-    queue_bytes: int = Field(64 << 20, ge=1 << 16)
-    idle_seconds: float = Field(3600.0, ge=1)
+    payload_bytes: int = Field(default=MAX_BYTES, ge=1, le=MAX_BYTES)
+    samples_per_message: int = Field(default=10_000, ge=1)
+    assets: int = Field(default=2000, ge=1)
+    queue_bytes: int = Field(default=64 << 20, ge=1 << 16)
+    idle_seconds: float = Field(default=3600.0, ge=1)
 
 
 class MetricsTable(Schema):
-    port: int | None = Field(None, ge=1, le=65_535)
+    port: int | None = Field(default=None, ge=1, le=65_535)
     address: str = "127.0.0.1"
 
 
 class AssetTable(Schema):
     model: Path | None = None
-    map: dict[str, str] = {}
+    map: dict[str, str] = Field(default_factory=dict)
     time: str | None = None
 
     @property
@@ -98,8 +98,8 @@ class Config(AssetTable):
     service: ServiceTable = Field(default_factory=ServiceTable)
     limits: LimitsTable = Field(default_factory=LimitsTable)
     metrics: MetricsTable = Field(default_factory=MetricsTable)
-    monitor: dict[str, Any] = {}
-    assets: dict[str, AssetTable] = {}
+    monitor: dict[str, Any] = Field(default_factory=dict)
+    assets: dict[str, AssetTable] = Field(default_factory=dict)
 
     @field_validator("monitor")
     @classmethod

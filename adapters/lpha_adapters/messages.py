@@ -37,7 +37,8 @@ class Samples(NamedTuple):
 class MessageReader:
     """Reads one asset's messages, in order. It remembers how far each wrapping angle has turned.
 
-    A message that holds none of the channels is an error, unless `allow_unrelated` is set.
+    A message that holds none of the channels is an error, unless `allow_unrelated` is set. So is one
+    with more than `most_samples`.
     """
 
     def __init__(
@@ -47,10 +48,12 @@ class MessageReader:
         *,
         label: str | None = None,
         allow_unrelated: bool = False,
+        most_samples: float = math.inf,
     ) -> None:
         self.channels = tuple(channels)
         self._label = label
         self._allow_unrelated = allow_unrelated
+        self._most_samples = most_samples
         self._router = Router(self.channels, label, mapping or Mapping())
         self._angles: _Angles = {}
 
@@ -82,7 +85,11 @@ class MessageReader:
         return type(document) is list and not self._router.plan({BARE: document}, topic).indexes_bare_list
 
     def _read_each(self, documents: list[Any], topic: str, angles: _Angles) -> Samples:
-        parts = [self._read_map(each, topic, angles) for each in documents]
+        self._check_size(len(documents))
+        parts, size = [], 0
+        for each in documents:
+            parts.append(self._read_map(each, topic, angles))
+            self._check_size(size := size + len(parts[-1].rows))
         return Samples(
             [time for part in parts for time in part.times],
             [row for part in parts for row in part.rows],
@@ -97,11 +104,14 @@ class MessageReader:
         if plan.keys is not None and (flat := _read_flat(document, plan.keys)):
             return flat
         time, time_route = _follow(document, plan.time)
-        if type(time) is list and (samples := _split_by_sample(document, plan, len(time))):
-            return self._read_each(samples, topic, angles)
+        if type(time) is list:
+            self._check_size(len(time))
+            if samples := _split_by_sample(document, plan, len(time)):
+                return self._read_each(samples, topic, angles)
         found = [_follow(document, routes) for routes in plan.channels]
         label, _ = _follow(document, plan.label)
         size = _batch_size([(time, time_route), *found])
+        self._check_size(size or 0)
         columns = []
         for name, (value, route) in zip(self.channels, found, strict=True):
             try:
@@ -111,6 +121,10 @@ class MessageReader:
         times = _times(time, time_route, size)
         rows = list(zip(*columns, strict=True)) if columns else [()] * len(times)
         return Samples(times, rows, size is not None, None if self._label is None else _labels(label, size))
+
+    def _check_size(self, samples: int) -> None:
+        if samples > self._most_samples:
+            raise InputError(f"The message has more samples than the limit of {self._most_samples:,}.")
 
     def _refuse_unrelated(self, document: Any, topic: str) -> None:
         if not self.channels or not self.locate(document, topic).keys().isdisjoint(self.channels):

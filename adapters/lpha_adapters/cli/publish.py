@@ -1,0 +1,81 @@
+"""`lpha publish`: a log into a broker."""
+
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lpha_adapters.cli import options
+from lpha_adapters.cli.run import Broker
+from lpha_adapters.cli.terminal import say, say_json, warn
+from lpha_stream.errors import InputError
+
+
+class PayloadFormat(StrEnum):
+    json = "json"
+    msgpack = "msgpack"
+
+
+def publish(
+    log_file: Annotated[Path, typer.Argument(metavar="LOG", help="A table, a bag or a flight log.")],
+    asset: Annotated[str, typer.Option(metavar="NAME", help="Whose telemetry it is.")],
+    broker: Broker = None,
+    speed: Annotated[
+        float, typer.Option(min=0, metavar="X", help="Times the log's own pace. 0 is as fast as it goes.")
+    ] = 1.0,
+    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Samples to a message.")] = 1,
+    model_file: Annotated[
+        Path | None, typer.Option("--model", metavar="MODEL", help="Send its channels, through its mapping.")
+    ] = None,
+    format: Annotated[PayloadFormat | None, typer.Option(help="JSON, unless the config says.")] = None,
+    dt: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Between the rows of a log that has no time.")
+    ] = None,
+    rows: options.Rows = None,
+    maps: options.Maps = None,
+    time: options.Time = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play a log into a broker, as if its robot were running."""
+    import asyncio
+
+    from lpha_adapters.config import AssetTable, check_mapped_names, load_config
+    from lpha_adapters.logs import open_log
+    from lpha_adapters.mapping import Mapping
+    from lpha_adapters.mqtt.endpoint import Endpoint
+    from lpha_adapters.mqtt.playback import Player, channels_to_send, is_mapped, parcels
+    from lpha_adapters.mqtt.topics import Topics, check_name
+    from lpha_stream.model.model import Model
+
+    if math.isnan(speed) or not (dt is None or 0 < dt < math.inf):
+        raise InputError("--speed must be a number, and --dt a positive one.")
+    configured = load_config(config).with_options(
+        broker={"url": broker}, service={"telemetry_format": format}
+    )
+    if batch > (limit := configured.limits.samples_per_message):
+        raise InputError(f"--batch is {batch:,}, but a service takes {limit:,} samples in a message.")
+    endpoint = Endpoint.from_config(configured.broker)
+    topic = Topics(configured.topics, [check_name(asset)]).telemetry(asset)
+    own = configured.assets.get(asset, AssetTable())
+    model_file = model_file or own.model or configured.model
+    model = Model.load(model_file) if model_file else None
+    given = own.mapping | Mapping.from_options(maps, time)
+    log = open_log(log_file, Mapping(dict(model.mapping) if model else {}) | configured.mapping | given)
+    names = [*model.inputs, *model.outputs] if model else channels_to_send(log)
+    check_mapped_names(given, names)
+    if not (log.has_time or dt or model):
+        raise log.error("there is no time. Name its column with --time, or give --dt or --model.")
+
+    blocks = log.read(names, rows=options.row_range(rows), dt=dt or (model.dt if model else None))
+    player = Player(topic, configured.service.telemetry_format or "json", speed)
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(player.play_to(endpoint, parcels(blocks, names, batch, is_mapped(log))))
+    for warning in log.warnings:
+        warn(warning)
+    if as_json:
+        say_json({"topic": topic, "rows": player.rows, "messages": player.messages, "counts": log.counts})
+    else:
+        say(f"Published {player.rows:,} rows in {player.messages:,} messages on {topic}.")

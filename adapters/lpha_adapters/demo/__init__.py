@@ -1,0 +1,1 @@
+"""The demo: the real service, between an embedded broker and a simulated rover."""

@@ -1,0 +1,48 @@
+"""A simulated rover whose wheel sticks now and then."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from itertools import count
+
+import numpy as np
+
+from lpha_adapters.mqtt.playback import Parcel
+from lpha_stream.model.model import Model
+from lpha_stream.model.simulation import simulate
+
+GAIN_ERROR = 0.2
+
+_LAP = 360_000  # samples that are simulated; after them the rover repeats itself
+_FIRST_STICKS, _HEALTHY, _STUCK = 600, (500, 900), (150, 250)  # samples
+_BATCH = 5
+
+
+class Rover:
+    def __init__(self, seed: int) -> None:
+        self.model = Model.from_json((files(__package__) / "sticky-wheel.json").read_bytes())
+        rng = np.random.default_rng(seed)
+        self._run = simulate(self.model, _LAP, seed=rng, modes=_schedule(rng))
+
+    @property
+    def imperfect_model(self) -> Model:
+        """With a stronger motor than the rover's, so that a healthy wheel looks stuck."""
+        return self.model.replace(B=self.model.B * (1 + GAIN_ERROR))
+
+    def condition_at(self, time: float) -> str:
+        return self.model.modes[int(self._run.modes[round(time / self.model.dt) % _LAP])].condition
+
+    def telemetry(self) -> Iterator[Parcel]:
+        names, table = self.model.inputs + self.model.outputs, np.hstack([self._run.U, self._run.Y])
+        for start in count(0, _BATCH):
+            samples = np.arange(start, start + _BATCH)
+            times = (samples * self.model.dt).round(6).tolist()
+            readings = dict(zip(names, table[samples % _LAP].T.tolist(), strict=True))
+            yield Parcel(times[-1], {"time": times} | readings, _BATCH)
+
+
+def _schedule(rng: np.random.Generator) -> list[int]:
+    """The mode of each sample. The model's own wheel sticks too seldom to watch."""
+    modes = [0] * _FIRST_STICKS
+    while len(modes) < _LAP:
+        modes += [1] * int(rng.integers(*_STUCK)) + [0] * int(rng.integers(*_HEALTHY))
+    return modes[:_LAP]

@@ -1,0 +1,99 @@
+"""Messages that wait to be sent. They outlast a connection."""
+
+import asyncio
+from collections import Counter, deque
+from itertools import count, islice
+from typing import Any
+
+from pydantic_core import to_json
+
+from lpha_adapters.mqtt.connection import IN_FLIGHT, Connection, Letter
+
+MOST_ALARMS, MOST_ESTIMATE_BYTES = 10_000, 32 << 20
+
+_OVERHEAD = 200  # bytes that Python needs for a message, beside its payload
+_AT_ONCE = 200
+
+
+def as_json(document: Any) -> bytes:
+    """NaN and infinity, which JSON lacks, become null."""
+    return to_json(document, inf_nan_mode="null")
+
+
+class Outbox:
+    """Estimates go at QoS 0. The rest is *assured*: it goes at QoS 1, and stays until it is acknowledged."""
+
+    def __init__(self, counts: Counter[str]) -> None:
+        self.has_room = asyncio.Event()
+        """Clear while a connection is behind with the estimates. With none, the oldest make way."""
+        self.has_room.set()
+        self._counts, self._is_sending = counts, False
+        self._estimates: deque[tuple[Letter, int]] = deque()
+        self._estimate_bytes = 0
+        self._assured: dict[str | int, Letter] = {}  # By topic if retained, and otherwise by number
+        self._alarm_numbers, self._alarms = count(), 0
+        self._has_estimates, self._has_assured = asyncio.Event(), asyncio.Event()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._estimates and not self._assured
+
+    def estimate(self, topic: str, payload: bytes, samples: int) -> None:
+        self._estimates.append((Letter(topic, payload), samples))
+        self._estimate_bytes += len(payload) + _OVERHEAD
+        while self._estimate_bytes > MOST_ESTIMATE_BYTES:
+            self._counts["unsent_estimates"] += self._pop_estimate()[1]
+        if self._is_sending and len(self._estimates) >= _AT_ONCE:
+            self.has_room.clear()
+        self._has_estimates.set()
+
+    def retain(self, topic: str, payload: bytes) -> None:
+        """Replaces a message for the same topic that is still waiting."""
+        self._assured[topic] = Letter(topic, payload, retain=True)
+        self._has_assured.set()
+
+    def alarm(self, topic: str, payload: bytes) -> None:
+        self._assured[next(self._alarm_numbers)] = Letter(topic, payload)
+        self._alarms += 1
+        if self._alarms > MOST_ALARMS:
+            self._forget(next(key for key in self._assured if isinstance(key, int)))
+            self._counts["unsent_alarms"] += 1
+        self._has_assured.set()
+
+    def abandon(self) -> None:
+        """Counts what will never be sent."""
+        self._counts["unsent_estimates"] += sum(samples for _, samples in self._estimates)
+        self._counts["unsent_alarms"] += self._alarms
+
+    async def send_estimates(self, connection: Connection) -> None:
+        self._is_sending, batch = True, []
+        try:
+            while await self._has_estimates.wait():
+                while self._estimates:
+                    batch = [self._pop_estimate() for _ in range(min(len(self._estimates), _AT_ONCE))]
+                    await connection.send([letter for letter, _ in batch], qos=0)
+                    batch = []
+                self._has_estimates.clear()
+                self.has_room.set()
+        finally:
+            self._counts["unsent_estimates"] += sum(samples for _, samples in batch)
+            self._is_sending = False
+            self.has_room.set()
+
+    async def send_assured(self, connection: Connection) -> None:
+        while await self._has_assured.wait():
+            while batch := dict(islice(self._assured.items(), IN_FLIGHT)):
+                await connection.send(list(batch.values()), qos=1)
+                for key, letter in batch.items():
+                    if self._assured.get(key) is letter:
+                        self._forget(key)
+            self._has_assured.clear()
+
+    def _pop_estimate(self) -> tuple[Letter, int]:
+        letter, samples = self._estimates.popleft()
+        self._estimate_bytes -= len(letter.payload) + _OVERHEAD
+        return letter, samples
+
+    def _forget(self, key: str | int) -> None:
+        del self._assured[key]
+        self._alarms -= isinstance(key, int)
