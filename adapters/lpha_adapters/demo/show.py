@@ -31,7 +31,7 @@ _FRAME, _LINE = 0.1, 1.0  # seconds
 def run_demo(seconds: float, seed: int, to_stderr: bool) -> dict[str, Any]:
     console = Console(stderr=to_stderr, markup=False, highlight=False)
     console.print(
-        "A simulated rover's wheel sticks now and then. The service must tell when, from voltage and speed.\n"
+        "A simulated rover's wheel sticks now and then. The service tells when, from voltage and speed.\n"
         f"It starts with a model whose motor is {GAIN_ERROR:.0%} too strong, and refits it as the rover runs.",
         soft_wrap=True,
     )

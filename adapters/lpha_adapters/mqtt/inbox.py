@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 _OVERHEAD = 256  # bytes that Python needs for a message, beside its topic and payload
 _TURN_BYTES = 1 << 16
-_BUSY, _OVERLOADED, _SHED_SHARE = 0.05, 0.5, 0.1
+_BEHIND, _OVERLOADED, _SHED_SHARE = 0.05, 0.5, 0.1  # of the capacity
+_LONG_WAIT = 0.1  # seconds
 
 
 class Message(NamedTuple):
@@ -57,9 +58,13 @@ class Inbox:
     def __contains__(self, asset: str) -> bool:
         return asset in self._backlogs
 
-    @property
-    def busy(self) -> bool:
-        return self.size > _BUSY * self._capacity
+    def is_behind(self, now: float) -> bool:
+        """Whether the queue is filling, or the asset whose turn is next has been kept waiting."""
+        waiting = (backlog.messages[0] for backlog in self._backlogs.values() if backlog.messages)
+        first = next(waiting, None)
+        return first is not None and (
+            self.size > _BEHIND * self._capacity or now - first.arrival > _LONG_WAIT
+        )
 
     def put(self, asset: str, message: Message) -> None:
         if (backlog := self._backlogs.get(asset)) is None:

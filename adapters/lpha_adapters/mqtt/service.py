@@ -50,8 +50,8 @@ class Service:
             async with asyncio.TaskGroup() as tasks:
                 topics = self.topics.subscriptions
                 link = tasks.create_task(self.link.run(topics, self._receive, self.fleet.greet))
-                jobs = self._work(), self._beat(), self.refits.run(paused=lambda: self.inbox.busy)
-                workers = [tasks.create_task(job) for job in jobs]
+                refitting = self.refits.run(paused=lambda: self.inbox.is_behind(time.monotonic()))
+                workers = [tasks.create_task(job) for job in (self._work(), self._beat(), refitting)]
                 await stop.wait()
                 self.link.stop_receiving()
                 await _until(lambda: not self.inbox.filled.is_set(), _DRAINING)

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+
+from tests.adapters.mqtt.network import MOSQUITTO, Mosquitto
+
+
+@pytest.fixture
+def start_mosquitto(tmp_path_factory):
+    """Starts a broker on a free loopback port, with the shipped settings and any others."""
+    if not MOSQUITTO and not os.environ.get("CI"):
+        pytest.skip("Mosquitto is not installed")
+    brokers = []
+
+    def start(*settings):
+        brokers.append(Mosquitto(tmp_path_factory.mktemp("mosquitto"), *settings))
+        return brokers[-1]
+
+    yield start
+    for broker in brokers:
+        broker.kill()
+
+
+@pytest.fixture
+def mosquitto(start_mosquitto):
+    return start_mosquitto()
