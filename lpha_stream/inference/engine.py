@@ -86,7 +86,9 @@ class Engine:
         """Room for what `filtering.run` reports to the alarms."""
         return np.empty((samples, self.sizes.modes + (3 + self.sizes.modes) * self.sizes.outputs))
 
-    def forward(self, Y: Array, U: Array, estimates: Array, unrolled: bool = False, evidence: Array = NO_ROWS) -> None:
+    def forward(
+        self, Y: Array, U: Array, estimates: Array, unrolled: bool = False, evidence: Array = NO_ROWS
+    ) -> None:
         f, tape = self._records(unrolled, self.filter, self.tape)
         filtering.run(f, self.guards, tape, Y, U, estimates, evidence)
 

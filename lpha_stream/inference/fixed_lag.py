@@ -21,7 +21,9 @@ class LaggedEngine(Engine):
         super().__init__(model, search, memory=lag + 1 if lag else 1)
         self.lag, self._waiting = lag, 0
 
-    def advance(self, Y: Array, U: Array, columns: int, unrolled: bool = False, evidence: Array = NO_ROWS) -> tuple[Array, Array]:
+    def advance(
+        self, Y: Array, U: Array, columns: int, unrolled: bool = False, evidence: Array = NO_ROWS
+    ) -> tuple[Array, Array]:
         """Rows of filtered estimates for these samples, and of smoothed ones for those that are now due."""
         both = np.empty((2 if self.lag else 1, len(Y), columns))
         if not self.lag:

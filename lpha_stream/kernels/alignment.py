@@ -237,10 +237,10 @@ def _enter(a: Record, source: int, time: float, values: View, ticks: Table) -> N
 
 @inlined
 def _was_seen(a: Record, time: float, values: View) -> bool:
-    if (a.held and a.held_time[0] == a.start or time == a.start) and a.rows > _YOUNG:
+    if ((a.held and a.held_time[0] == a.start) or time == a.start) and a.rows > _YOUNG:
         return False
     fingerprint = _fingerprint(time, values)
-    for back in range(1, min(a.rows, _REMEMBERED) + 1):  # noqa: SIM110
+    for back in range(1, min(a.rows, _REMEMBERED) + 1):
         if a.seen[(a.rows - back) % _REMEMBERED] == fingerprint:
             return True
     return False

@@ -178,7 +178,9 @@ def _hear(d: Record, c: int, time: float, value: float) -> None:
     if not d.started or time < d.heard[c]:
         d.heard[c] = time
     if not math.isnan(value):
-        d.interval[c] += 0.5 * (min(time - d.heard[c], 2.0 * d.interval[c] + d.timeout / _SILENT_PERIODS) - d.interval[c])
+        d.interval[c] += 0.5 * (
+            min(time - d.heard[c], 2.0 * d.interval[c] + d.timeout / _SILENT_PERIODS) - d.interval[c]
+        )
         d.heard[c] = time
 
 

@@ -205,7 +205,9 @@ def _report_evidence(f: Record, now: Record, y: View, row: View) -> None:
 
 
 @kernel
-def run(f: Record, guards: Record, tape: Record, Y: Table, U: Table, estimates: Table, evidence: Table) -> None:
+def run(
+    f: Record, guards: Record, tape: Record, Y: Table, U: Table, estimates: Table, evidence: Table
+) -> None:
     """Filters Y (samples, outputs) and U (samples, inputs), writing a row of estimates for each sample.
 
     Y may have one more column: the index of each sample's condition, or NaN where that is not known.

@@ -1,67 +1,24 @@
-"""Expectation-maximisation from a starting model."""
+"""Expectation-maximisation from a starting model of either kind."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
-from lpha_stream.errors import InputError
+from lpha_stream.arrays import Array, diagonal
 from lpha_stream.inference.search import Search
-from lpha_stream.learning.expectation import Expectation, Statistics
-from lpha_stream.learning.maximisation import Freedom, Prior, maximise
+from lpha_stream.kernels.chain import FIRST
+from lpha_stream.learning import switching as exact
+from lpha_stream.learning.climbing import Progress, Stopping, climb
+from lpha_stream.learning.design import Design, design_for
+from lpha_stream.learning.expectation import Expectation
+from lpha_stream.learning.maximisation import Freedom, Prior, free_terms, maximise, switching
+from lpha_stream.learning.regression import Belief, Linear, regress
 from lpha_stream.learning.segments import Segment
+from lpha_stream.model import autoregression
 from lpha_stream.model.model import Model
 
-Progress = Callable[[str, float], None]
-"""Called with what is being done, and the share of it that is finished."""
-
-
-class Scored(Protocol):
-    @property
-    def log_likelihood(self) -> float: ...
-
-
-P = TypeVar("P")
-S = TypeVar("S", bound=Scored)
-
-
-class Stopping(NamedTuple):
-    iterations: int
-    gain: float
-    """EM ends after two iterations in a row that raise the log-likelihood by less than this."""
-
-
-def climb(
-    start: P,
-    expect: Callable[[P], S],
-    improve: Callable[[P, S], P],
-    stopping: Stopping,
-    progress: Progress | None = None,
-) -> tuple[P, S, list[float]]:
-    """The best parameters met, their statistics, and the log-likelihood of the start and of each iteration.
-
-    An approximate E-step can go downhill, so the last parameters need not be the best.
-    """
-    best = parameters, statistics = start, expect(start)
-    history, stalls = [float(statistics.log_likelihood)], 0
-    for iteration in range(stopping.iterations):
-        try:
-            with np.errstate(all="ignore"):
-                parameters = improve(parameters, statistics)
-                statistics = expect(parameters)
-        except (InputError, np.linalg.LinAlgError):  # The parameters have degenerated.
-            break
-        if not np.isfinite(statistics.log_likelihood):
-            break
-        history.append(float(statistics.log_likelihood))
-        stalls = stalls + 1 if history[-1] - best[1].log_likelihood < stopping.gain else 0
-        if history[-1] > best[1].log_likelihood:
-            best = parameters, statistics
-        if progress:
-            progress("Refining the model", (iteration + 1) / stopping.iterations)
-        if stalls == 2:
-            break
-    return *best, history
+MOSTLY_COMPLETE = 0.5
+_LEAST_NOISE = 1e-4  # of the prior's
 
 
 def refine(
@@ -73,9 +30,43 @@ def refine(
     search: Search = Search(),  # noqa: B008
     unrolled: bool = False,
     progress: Progress | None = None,
-) -> tuple[Model, Statistics, list[float]]:
-    """EM on the state-space form."""
+) -> tuple[Model, Array, list[float]]:
+    """The best model met, the samples that each of its modes explains, and each iteration's log-likelihood."""
+    if model.lags and (rows := design_for(model, segments)).complete.mean() >= MOSTLY_COMPLETE:
+        model, posterior, history = climb(
+            model,
+            lambda now: exact.expect(as_switching(now), rows),
+            lambda now, found: _maximise_exactly(now, found, rows, prior, free),
+            stopping,
+            progress,
+        )
+        return model, posterior.weights.sum(axis=0), history
     expect = Expectation(model, segments, search, unrolled)
-    return climb(
-        model, expect, lambda now, statistics: maximise(now, statistics, prior, free), stopping, progress
+    model, found, history = climb(
+        model, expect, lambda now, found: maximise(now, found, prior, free), stopping, progress
+    )
+    return model, found.dynamics.samples, history
+
+
+def as_switching(model: Model) -> exact.Switching:
+    ny = len(model.outputs)
+    linear = Linear(autoregression.weights_of(model), model.Q[:, :ny, :ny])
+    return exact.Switching(linear, model.transitions, model.initial, model.tails, model.condition_of_mode)
+
+
+def _maximise_exactly(
+    model: Model, posterior: exact.Posterior, rows: Design, prior: Prior, free: Freedom
+) -> Model:
+    assert model.lags
+    now, centre = as_switching(model), as_switching(prior.model).linear
+    moments = exact.moments(now.linear, rows, exact.typical_weights(now, posterior, rows.outputs))
+    weights, noise = regress(
+        now.linear, moments, Belief(centre, prior.samples, prior.precision), free_terms(model, free, "ABb")
+    )
+    noise = exact.floored(noise, _LEAST_NOISE * diagonal(centre.noise).min(axis=0) + 1e-300)
+    noise = np.where(free["Q"][:, None, None], noise, now.linear.noise)
+    starts = posterior.weights[rows.guard == FIRST].sum(axis=0)
+    return model.replace(
+        **autoregression.state_space(model.outputs, model.inputs, model.lags, weights, noise),
+        **switching(model, starts, posterior.transitions, prior, free),
     )

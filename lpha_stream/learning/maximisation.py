@@ -25,6 +25,12 @@ class Prior(NamedTuple):
     precision: Array | float = 0.0  # more, for each of the terms (states, inputs, 1)
 
 
+def weak_prior(model: Model, samples: float) -> Prior:
+    return Prior(
+        model, np.full(len(model.modes), float(samples)), np.full(len(model.modes), min(samples, 1.0))
+    )
+
+
 def freedom(model: Model, pin: Iterable[str] | None = None) -> Freedom:
     """`pin` holds names such as "C", or "stuck.B" for one mode.
 
@@ -91,9 +97,18 @@ def maximise(model: Model, statistics: Statistics, prior: Prior, free: Freedom) 
     for name in ("Q", "R", "V"):
         found[name] = np.where(free[name][:, None, None], found[name], getattr(model, name))
 
-    if free["initial"].all():
-        imagined = segments.sum() * prior.model.initial
-        found["initial"] = normalise(statistics.start.samples + imagined, model.initial)
-    counts = statistics.transitions + imagined_transitions(prior.model.transitions, prior.changes)
-    found["transitions"] = normalise(counts * free["transition"][:, None], model.transitions)
-    return model.replace(**found)
+    return model.replace(
+        **found, **switching(model, statistics.start.samples, statistics.transitions, prior, free)
+    )
+
+
+def switching(
+    model: Model, starts: Array, transitions: Array, prior: Prior, free: Freedom
+) -> dict[str, Array]:
+    """The initial and the transition probabilities, from their expected counts."""
+    starts = starts + np.minimum(prior.samples, 1.0).sum() * prior.model.initial
+    transitions = transitions + imagined_transitions(prior.model.transitions, prior.changes)
+    return {
+        "initial": normalise(starts * free["initial"].all(), model.initial),
+        "transitions": normalise(transitions * free["transition"][:, None], model.transitions),
+    }

@@ -33,8 +33,13 @@ def occurring(model: Model, segments: Sequence[Segment]) -> Integers:
         if score > best - _EVIDENCE:
             present, best = others, score
     if len(present) == 1:
-        rivals = np.flatnonzero((model.condition_of_mode != model.condition_of_mode[present]) & (share > 1e-6))
-        if any(filtered(model.only(rival), segments).log_likelihood.sum() > best - _EVIDENCE for rival in rivals[:, None]):
+        rivals = np.flatnonzero(
+            (model.condition_of_mode != model.condition_of_mode[present]) & (share > 1e-6)
+        )
+        if any(
+            filtered(model.only(rival), segments).log_likelihood.sum() > best - _EVIDENCE
+            for rival in rivals[:, None]
+        ):
             return present[:0]
     return present
 

@@ -11,6 +11,7 @@ import numpy as np
 from lpha_stream.arrays import Array, Flags, correlation, diagonal, root
 
 _RIDGE = 1e-11
+_EVERY_DIRECTION = 1e-4
 _RESOLUTION = 1e-12  # of a regressor, relative to its centre
 
 
@@ -32,11 +33,11 @@ class Moments(NamedTuple):
         return self.sums[:, -1, -1]
 
     @property
-    def variances(self) -> Array:
-        """Of each term over all modes; 1 for the last, which stands for the offset."""
+    def typical(self) -> Array:
+        """The moments of the terms for one sample like these, and a little more in every direction."""
         total = self.sums[:, -len(self.centre) :, -len(self.centre) :].sum(axis=0)
-        means, squares = total[-1] / max(total[-1, -1], 1e-300), np.diag(total) / max(total[-1, -1], 1e-300)
-        return np.append(np.maximum(squares - means**2, 0)[:-1], 1.0)
+        total = total / max(total[-1, -1], 1e-300)
+        return np.asarray(total + _EVERY_DIRECTION * np.diag(np.maximum(np.diag(total) - total[-1] ** 2, 0)))
 
     def uncentred(self) -> "Moments":
         shift = np.eye(self.sums.shape[1])
@@ -52,30 +53,25 @@ class Belief(NamedTuple):
     precision: Array | float = 0.0  # (terms,), in addition to that of the samples
 
 
-def regress(
-    now: Linear, moments: Moments, prior: Belief, free: Flags | None = None, counts: Array | None = None
-) -> Linear:
-    """Equations (20) to (25) of Blackmore et al. `free` (modes, terms) marks the weights that may change.
-
-    `counts` is the number of samples of each mode, where the moments give samples other weights than 1.
-    """
+def regress(now: Linear, moments: Moments, prior: Belief, free: Flags | None = None) -> Linear:
+    """Equations (20) to (25) of Blackmore et al. `free` (modes, terms) marks the weights that may change."""
     targets, terms = now.weights.shape[1:]
     free = np.ones((len(now.weights), terms), bool) if free is None else free
-    precision = prior.samples[:, None] * moments.variances + prior.precision
     if not free[:, -1].all():
         moments = moments.uncentred()
     sums, centre = moments
+    precision = prior.samples[:, None, None] * moments.typical + np.eye(terms) * prior.precision
     gap = prior.centre.weights - now.weights
     gap[..., -1] += gap @ centre
-    normal = sums[:, targets:, targets:] * free[:, None] * free[..., None]
-    normal += np.eye(terms) * (precision + moments.samples[:, None] * (_RESOLUTION * centre) ** 2)[:, None]
-    pull = (sums[:, :targets, targets:] + gap * precision[:, None]) * free[:, None]
+    normal = (sums[:, targets:, targets:] + precision) * free[:, None] * free[..., None]
+    normal += np.eye(terms) * (moments.samples[:, None, None] * (_RESOLUTION * centre) ** 2)
+    pull = (sums[:, :targets, targets:] + gap @ precision) * free[:, None]
     scaled, scale = correlation(normal)
     change = np.linalg.solve(scaled + _RIDGE * np.eye(terms), (pull / scale[:, None]).mT).mT / scale[:, None]
 
     residual = np.concatenate([np.broadcast_to(np.eye(targets), now.noise.shape), -change], axis=2)
     scatter = residual @ sums @ residual.mT + prior.samples[:, None, None] * prior.centre.noise
-    count = ((moments.samples if counts is None else counts) + prior.samples)[:, None, None]
+    count = (moments.samples + prior.samples)[:, None, None]
     factor = root(scatter / np.maximum(count, 1e-300)) * (diagonal(now.noise) > 0)[..., None]
     change[..., -1] -= change @ centre
     return Linear(now.weights + change, np.where(count > 1e-6, factor @ factor.mT, now.noise))

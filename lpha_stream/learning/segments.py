@@ -78,7 +78,10 @@ def evidence(model: Model, segments: Sequence[Segment]) -> Evidence:
 
 def _run(model: Model, segments: Sequence[Segment], with_evidence: bool) -> Evidence:
     engine, first = Engine(model, Search()), 0
-    rows, table = np.empty((count(segments), engine.columns())), engine.evidence_table(count(segments) * with_evidence)
+    rows, table = (
+        np.empty((count(segments), engine.columns())),
+        engine.evidence_table(count(segments) * with_evidence),
+    )
     for segment in segments:
         engine.restart()
         engine.forward(segment.Y, segment.U, rows[first:], evidence=table[first:])

@@ -95,7 +95,9 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
     sizes = {"states": len(fields["states"]), "modes": len(file.modes)}
     return Model(
         **fields,
-        **file.model_dump(include={"dt", "input_delay", "guard_delay", "tails", "discount", "version", "mapping"}),
+        **file.model_dump(
+            include={"dt", "input_delay", "guard_delay", "tails", "discount", "version", "mapping"}
+        ),
         calibration=file.calibration and Calibration(**file.calibration.model_dump()),
         mu=_stack(file, "mu", sizes),
         V=_stack(file, "V", sizes, absent=np.nan),

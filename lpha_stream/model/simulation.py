@@ -62,9 +62,7 @@ def simulate(
     noise = rng.normal(size=(n, ny + nx))
     if model.tails:
         noise *= np.sqrt(model.tails / rng.chisquare(model.tails, (n, 1)))
-    roll_out(
-        _plant(model), np.ascontiguousarray(acting), noise, rng.random(n), path, Z
-    )
+    roll_out(_plant(model), np.ascontiguousarray(acting), noise, rng.random(n), path, Z)
     if not (finite := np.isfinite(Z[1:]).all(axis=1)).all():
         raise InputError(f"the model is unstable: its state overflowed at sample {finite.argmin()}.")
     time = np.round(np.arange(n) * model.dt, 12)

@@ -1,10 +1,12 @@
 """From timestamped readings to one row of inputs and outputs for each tick."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lpha_stream.arrays import Array, Flags
+from lpha_stream.errors import InputError
 from lpha_stream.kernels import alignment
 from lpha_stream.kernels.alignment import CAUSES, CHANNELS, FIRST, ROOM, SOURCE, TIME
 
@@ -98,3 +100,21 @@ class Aligner:
             if n >= _INTERVALS_TO_JUDGE and regularity > 0.8
         ]
         return min(known) if known and abs(min(known) / record.dt - 1) > _RATE_TOLERANCE else None
+
+
+def fastest_period(records: Sequence[tuple[Array, Array]], default: float | None = None) -> float:
+    """The usual interval of the fastest channel, over records of (times, values).
+
+    The median interval picks out the regular ones. Their mean is the period, since it averages the jitter away.
+    """
+    periods = []
+    for channel in range(records[0][1].shape[1]):
+        stamps = [
+            np.unique(times[np.isfinite(times) & ~np.isnan(values[:, channel])]) for times, values in records
+        ]
+        if len(intervals := np.concatenate([np.diff(each) for each in stamps])):
+            usual = np.quantile(intervals, 0.5, method="lower")
+            periods.append(intervals[np.abs(intervals / usual - 1) < 0.5].mean())
+    if not periods and not default:
+        raise InputError("no output has readings at two different times, so there is no period.")
+    return float(f"{min(periods, default=default):.6g}")

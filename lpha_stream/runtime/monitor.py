@@ -31,7 +31,9 @@ class Monitor:
     this model's shape, which takes seconds the first time and pays off over millions of samples.
     """
 
-    def __init__(self, model: Model, *, inline: bool = False, unrolled: bool = False, **settings: Any) -> None:
+    def __init__(
+        self, model: Model, *, inline: bool = False, unrolled: bool = False, **settings: Any
+    ) -> None:
         self.settings, self.channels = Settings(**settings), model.inputs + model.outputs
         self.samples = 0
         """How many samples have been estimated."""
@@ -174,7 +176,9 @@ class Monitor:
             ticks, rows = Ticks(ticks.rows[observed], ticks.inputs), rows[observed]
         if not len(rows):
             return []
-        estimates = TimedEstimates(self.model, rows, ticks.time.copy(), ticks.source.copy(), self._watch.kinds)
+        estimates = TimedEstimates(
+            self.model, rows, ticks.time.copy(), ticks.source.copy(), self._watch.kinds
+        )
         self.samples, self._time = self.samples + len(rows), float(estimates.time[-1])
         if np.count_nonzero(estimates.skipped):
             self._absurd += int(estimates.skipped.sum())

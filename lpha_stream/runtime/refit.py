@@ -10,7 +10,8 @@ import numpy as np
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.inference import scales
 from lpha_stream.inference.search import Search
-from lpha_stream.learning.em import Stopping, climb, refine
+from lpha_stream.learning.climbing import Stopping, climb
+from lpha_stream.learning.em import refine
 from lpha_stream.learning.expectation import Expectation, Statistics
 from lpha_stream.learning.maximisation import Freedom, Prior, freedom, maximise
 from lpha_stream.learning.meaning import occurring, recall_lost, shifted
@@ -107,7 +108,9 @@ class RefitJob:
             if len(modes := occurring(start, self._training)):
                 rival = self._fit(start, modes)
                 # If the model fits badly and only as a fault, the robot gets the benefit of the doubt.
-                doubtful = all(mode.fault for mode in best.model.modes) and best.score > standing + _CLEARLY_BETTER
+                doubtful = (
+                    all(mode.fault for mode in best.model.modes) and best.score > standing + _CLEARLY_BETTER
+                )
                 if rival.score > best.score + (-_CLEARLY_BETTER if doubtful else _CLEARLY_BETTER):
                     best = rival
         return best
@@ -117,7 +120,9 @@ class RefitJob:
         baseline = self.baseline.only(candidate.modes).replace(transitions=candidate.model.transitions)
         before, after = (evidence(each, self._testing) for each in (baseline, candidate.model))
         Y = np.concatenate([segment.Y for segment in self._testing])
-        blame = np.nansum((Y - before.expected) ** 2, axis=0) / (np.nansum((Y - after.expected) ** 2, axis=0) + 1e-300)
+        blame = np.nansum((Y - before.expected) ** 2, axis=0) / (
+            np.nansum((Y - after.expected) ** 2, axis=0) + 1e-300
+        )
         output = int(blame.argmax())
         worst = np.nan_to_num(np.abs(after.expected - before.expected) + 0 * Y)[:, output].argmax()
         size = (candidate.score - self._score(baseline)) / self._held_out / len(baseline.outputs)
@@ -168,10 +173,10 @@ class RefitJob:
 
     def _fit(self, start: Model, modes: Integers) -> _Candidate:
         part = start.only(modes)
-        model, statistics, _ = refine(
+        model, samples, _ = refine(
             part, self._training, self._prior(part, modes), self._freedom(part), _STOPPING
         )
-        return _Candidate(model, modes, statistics.dynamics.samples + 1e-9, self._score(model))
+        return _Candidate(model, modes, samples + 1e-9, self._score(model))
 
     def _prior(self, part: Model, modes: Integers) -> Prior:
         """Centred between the start and the baseline, which counts for the samples that it was fitted to."""

@@ -40,7 +40,11 @@ class Upkeep:
     def job(self, model: Model, alarms: list[Alarm]) -> RefitJob | None:
         """The refit that is due now, unless refits are paused."""
         self.ticks_to_refit, self.interval = self.interval, min(2 * self.interval, self._settings.refit_every)
-        return None if self.paused(alarms) else RefitJob(model, self.baseline, self.window.ticks(), self.commissioning)
+        return (
+            None
+            if self.paused(alarms)
+            else RefitJob(model, self.baseline, self.window.ticks(), self.commissioning)
+        )
 
     def review(self, refit: Refit, model: Model, explained: bool) -> None:
         """Commissioning ends once the model has explained new samples, and a refit can add little."""

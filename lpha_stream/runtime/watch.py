@@ -104,8 +104,14 @@ class Watch:
             kind, blame = "frozen", np.array([detection.is_frozen(d, o) for o in range(len(y))], float)
             reason = f"{{}} has not changed in {d.building[key]} samples, though the robot was moving."
         else:
-            kind, condition, expected = "fault", model.conditions[key - FAULTS], evidence.expected_if_healthy[t]
-            healthy = np.where([not mode.fault for mode in model.modes], evidence.table[t, : len(model.modes)], -1)
+            kind, condition, expected = (
+                "fault",
+                model.conditions[key - FAULTS],
+                evidence.expected_if_healthy[t],
+            )
+            healthy = np.where(
+                [not mode.fault for mode in model.modes], evidence.table[t, : len(model.modes)], -1
+            )
             blame = np.abs(d.alone[healthy.argmax(), :, 0])
             probability = evidence.estimates.probabilities[t, model.condition_of_mode == key - FAULTS].sum()
             reason = f"This fault is {probability:.0%} likely. It shows most in {{}}."

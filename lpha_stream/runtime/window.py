@@ -31,7 +31,11 @@ class Window:
     def discard(self, latest: int) -> None:
         """Drops the latest ticks. Those that come next start a new segment."""
         latest = min(latest, self._length)
-        self._end, self._length, self._broken = (self._end - latest) % len(self._rows), self._length - latest, True
+        self._end, self._length, self._broken = (
+            (self._end - latest) % len(self._rows),
+            self._length - latest,
+            True,
+        )
 
     def ticks(self) -> Ticks:
         """A copy, oldest first."""

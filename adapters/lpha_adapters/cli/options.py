@@ -13,11 +13,16 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="A config file.")]
 Maps = Annotated[
-    list[str] | None, typer.Option("--map", metavar="NAME=SOURCE", help="Where a channel is found. Repeatable.")
+    list[str] | None,
+    typer.Option("--map", metavar="NAME=SOURCE", help="Where a channel is found. Repeatable."),
 ]
 Time = Annotated[str | None, typer.Option("--time", metavar="SOURCE", help="Where time is.")]
-Rows = Annotated[str | None, typer.Option(metavar="A:B", help="Only these rows of each log, as a Python slice.")]
-Labels = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that names each row's condition.")]
+Rows = Annotated[
+    str | None, typer.Option(metavar="A:B", help="Only these rows of each log, as a Python slice.")
+]
+Labels = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column that names each row's condition.")
+]
 NoRefit = Annotated[bool, typer.Option("--no-refit", help="Keep the model as it is.")]
 Lag = Annotated[int | None, typer.Option(metavar="N", help="Estimate each sample once N more have come.")]
 

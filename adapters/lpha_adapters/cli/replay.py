@@ -26,17 +26,23 @@ def replay(
     ] = None,
     no_refit: options.NoRefit = False,
     lag: options.Lag = None,
-    smooth: Annotated[bool, typer.Option("--smooth", help="Estimate from the whole log. Never refits.")] = False,
-    save_model: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model as it ends up.")] = None,
+    smooth: Annotated[
+        bool, typer.Option("--smooth", help="Estimate from the whole log. Never refits.")
+    ] = False,
+    save_model: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Save the model as it ends up.")
+    ] = None,
     rows: options.Rows = None,
     maps: options.Maps = None,
     time: options.Time = None,
     config: options.Config = None,
     max_error: Annotated[
-        float | None, typer.Option(min=0, max=1, help="a larger share of samples is wrong.", rich_help_panel=_GATES)
+        float | None,
+        typer.Option(min=0, max=1, help="a larger share of samples is wrong.", rich_help_panel=_GATES),
     ] = None,
     max_delay: Annotated[
-        float | None, typer.Option(min=0, help="a fault is missed, or takes more seconds.", rich_help_panel=_GATES)
+        float | None,
+        typer.Option(min=0, help="a fault is missed, or takes more seconds.", rich_help_panel=_GATES),
     ] = None,
     max_false_alarms: Annotated[
         int | None, typer.Option(min=0, help="more false alarms are raised.", rich_help_panel=_GATES)
@@ -83,7 +89,9 @@ def replay(
         outcomes[0].model.save(save_model)
 
     summary = summarise(playback, outcomes)
-    for warning in [warning for outcome in outcomes for warning in outcome.warnings] + doubts(playback, summary):
+    for warning in [warning for outcome in outcomes for warning in outcome.warnings] + doubts(
+        playback, summary
+    ):
         warn(warning)
     failures = unmet(summary, Expectations(max_error, max_delay, max_false_alarms))
     if as_json:
@@ -118,11 +126,20 @@ def _show(summary: dict[str, Any], conditions: tuple[str, ...]) -> None:
 def _show_scores(summary: dict[str, Any], conditions: tuple[str, ...]) -> None:
     if summary["error"] is not None:
         say(f"\nWrong condition in {summary['error']:.2%} of {summary['labelled']:,} labelled samples.")
-    rows = [[label, *(f"{row.get(name, 0):,}" for name in conditions)] for label, row in summary["confusion"].items()]
+    rows = [
+        [label, *(f"{row.get(name, 0):,}" for name in conditions)]
+        for label, row in summary["confusion"].items()
+    ]
     say_table(["label \\ estimate", *conditions], rows)
     if summary["faults"]:
         found = f"{summary['faults'] - summary['missed_faults']:,} of {summary['faults']:,} faults raised an alarm"
-        delays = f", after {summary['median_delay']:.3g} s (median) and {summary['max_delay']:.3g} s (worst)" if summary["delays"] else ""
+        delays = (
+            f", after {summary['median_delay']:.3g} s (median) and {summary['max_delay']:.3g} s (worst)"
+            if summary["delays"]
+            else ""
+        )
         say(f"\n{found}{delays}. F1 {summary['f1']:.3f}.")
     if summary["false_alarms_per_hour"] is not None:
-        say(f"{summary['false_alarms']:,} false alarm(s), {summary['false_alarms_per_hour']:.3g} per healthy hour.")
+        say(
+            f"{summary['false_alarms']:,} false alarm(s), {summary['false_alarms_per_hour']:.3g} per healthy hour."
+        )

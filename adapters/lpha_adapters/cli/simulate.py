@@ -14,7 +14,9 @@ def simulate(
     model_file: options.ModelFile,
     samples: Annotated[int, typer.Option("-n", "--samples", help="How many samples.")] = 1000,
     seed: options.Seed = 0,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="LOG", help="By default, the terminal.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="LOG", help="By default, the terminal.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a simulated log, with the true condition of each sample as its label."""

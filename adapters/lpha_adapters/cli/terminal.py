@@ -32,7 +32,9 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int =
     from rich.console import Console
     from rich.table import Column, Table
 
-    columns = (Column(printable(title), justify="left" if k < words else "right") for k, title in enumerate(header))
+    columns = (
+        Column(printable(title), justify="left" if k < words else "right") for k, title in enumerate(header)
+    )
     table = Table(*columns, box=None)
     for row in rows:
         table.add_row(*map(printable, row))
@@ -58,7 +60,12 @@ def progress() -> Iterator[Callable[[str, float], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+    )
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=1.0)
         yield lambda stage, share: bar.update(task, description=printable(stage), completed=min(share, 0.999))

@@ -33,7 +33,9 @@ class EstimatesFile:
         if not (parts := self._waiting):
             return
         model = parts[0].model
-        joined = (np.concatenate([getattr(part, name) for part in parts]) for name in ("rows", "time", "source"))
+        joined = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("rows", "time", "source")
+        )
         columns: dict[str, Any] = estimate_columns(TimedEstimates(model, *joined))
         columns["mode"] = _words(model.mode_names, columns["mode"])
         columns["condition"] = _words(model.conditions, columns["condition"])

@@ -52,7 +52,9 @@ class Outcome:
     scores: Scores = field(default_factory=Scores)
 
 
-def play(playback: Playback, path: Path, on_estimates: Callable[[TimedEstimates], None] | None = None) -> Outcome:
+def play(
+    playback: Playback, path: Path, on_estimates: Callable[[TimedEstimates], None] | None = None
+) -> Outcome:
     model, log = playback.model, open_log(path, playback.mapping)
     settings = playback.settings | ({"refit": False, "lag": 0} if playback.smooth else {})
     monitor = Monitor(model, inline=True, unrolled=path.stat().st_size >= _UNROLL_FROM, **settings)
@@ -84,7 +86,11 @@ def play(playback: Playback, path: Path, on_estimates: Callable[[TimedEstimates]
                 outcome.warnings.append(f"{path}: {event.text}")
     if not monitor.samples:
         raise InputError(f"{path}: no row has both a time and a value of {', '.join(model.outputs)}.")
-    outcome.model, outcome.samples, outcome.counts = monitor.model, monitor.samples, log.counts + Counter(monitor.counts)
+    outcome.model, outcome.samples, outcome.counts = (
+        monitor.model,
+        monitor.samples,
+        log.counts + Counter(monitor.counts),
+    )
     outcome.warnings += log.warnings
     return outcome
 

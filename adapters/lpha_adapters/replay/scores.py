@@ -42,14 +42,19 @@ class Scores:
         """None if no label is a condition of the model."""
         if not any(label in conditions for label, _ in self.confusion):
             return None
-        return sum(n for (label, condition), n in self.confusion.items() if label != condition) / self.confusion.total()
+        return (
+            sum(n for (label, condition), n in self.confusion.items() if label != condition)
+            / self.confusion.total()
+        )
 
     def as_dict(self) -> dict[str, Any]:
         confusion: dict[str, dict[str, int]] = {}
         for (label, condition), samples in sorted(self.confusion.items()):
             confusion.setdefault(label, {})[condition] = samples
         delays = [episode.delay for episode in self.episodes if episode.delay is not None]
-        hit, missed, false, quiet = (self.alarmed[faulty, alarm] for faulty in (True, False) for alarm in (True, False))
+        hit, missed, false, quiet = (
+            self.alarmed[faulty, alarm] for faulty in (True, False) for alarm in (True, False)
+        )
         return {
             "labelled": self.confusion.total(),
             "confusion": confusion,
@@ -83,14 +88,18 @@ class Scorer:
         labelled = codes != UNLABELLED
         pairs = np.bincount(codes[labelled] * len(conditions) + estimates.condition_index[labelled])
         for pair in pairs.nonzero()[0].tolist():
-            scores.confusion[names[pair // len(conditions)], conditions[pair % len(conditions)]] += int(pairs[pair])
+            scores.confusion[names[pair // len(conditions)], conditions[pair % len(conditions)]] += int(
+                pairs[pair]
+            )
         if labelled[0] and names[codes[0]] in self._normal:
             scores.false_alarms += self._unjudged
         self._unjudged = 0
         alarm = any(kind in SCORED_ALARMS for kind in estimates.alarm.split("+"))
         starts = np.append(0, np.flatnonzero(np.diff(codes)) + 1)
         lengths = np.diff(starts, append=len(codes))
-        for code, time, samples in zip(*(each.tolist() for each in (codes[starts], estimates.time[starts], lengths)), strict=True):
+        for code, time, samples in zip(
+            *(each.tolist() for each in (codes[starts], estimates.time[starts], lengths)), strict=True
+        ):
             if code == UNLABELLED:
                 continue
             faulty = names[code] not in self._normal

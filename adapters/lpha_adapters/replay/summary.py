@@ -23,7 +23,9 @@ def summarise(playback: Playback, outcomes: Sequence[Outcome]) -> dict[str, Any]
         "log_likelihood": sum(outcome.log_likelihood for outcome in outcomes),
         "error": scores.error(playback.model.conditions),
         "alarms": [
-            alarm.as_dict() | {"log": str(outcome.log)} for outcome in outcomes for alarm in outcome.alarms.values()
+            alarm.as_dict() | {"log": str(outcome.log)}
+            for outcome in outcomes
+            for alarm in outcome.alarms.values()
         ],
         "counts": dict(sum((outcome.counts for outcome in outcomes), Counter[str]())),
         "refits": {key: sum(outcome.refits[key] for outcome in outcomes) for key in ("accepted", "rejected")},
@@ -42,16 +44,28 @@ def doubts(playback: Playback, summary: dict[str, Any]) -> list[str]:
     if not labels:
         return [f"No sample has a label in {playback.labels!r}."]
     if playback.normal:
-        return [f"No sample is labelled {name!r}. {suggest(name, labels)}" for name in playback.normal if name not in labels]
+        return [
+            f"No sample is labelled {name!r}. {suggest(name, labels)}"
+            for name in playback.normal
+            if name not in labels
+        ]
     if summary["error"] is None:
-        return [f"No label is a condition of the model ({', '.join(conditions)}). Name the healthy one with --normal."]
-    return [f"The label {name!r} is no condition of the model, and counts as a fault." for name in labels if name not in conditions]
+        return [
+            f"No label is a condition of the model ({', '.join(conditions)}). Name the healthy one with --normal."
+        ]
+    return [
+        f"The label {name!r} is no condition of the model, and counts as a fault."
+        for name in labels
+        if name not in conditions
+    ]
 
 
 def unmet(summary: dict[str, Any], expected: Expectations) -> list[str]:
     """An expectation that cannot be checked is an error, never a pass."""
     if any(limit is not None for limit in expected) and not summary.get("labelled"):
-        raise InputError("--max-error, --max-delay and --max-false-alarms need labelled samples: give --labels.")
+        raise InputError(
+            "--max-error, --max-delay and --max-false-alarms need labelled samples: give --labels."
+        )
     failures = []
     if expected.max_error is not None:
         if summary["error"] is None:
@@ -64,5 +78,7 @@ def unmet(summary: dict[str, Any], expected: Expectations) -> list[str]:
         if (summary["max_delay"] or 0) > expected.max_delay:
             failures.append(f"An alarm took {summary['max_delay']:.3g} s, above {expected.max_delay:g} s.")
     if expected.max_false_alarms is not None and summary["false_alarms"] > expected.max_false_alarms:
-        failures.append(f"There were {summary['false_alarms']} false alarms, above {expected.max_false_alarms}.")
+        failures.append(
+            f"There were {summary['false_alarms']} false alarms, above {expected.max_false_alarms}."
+        )
     return failures

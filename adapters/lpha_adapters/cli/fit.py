@@ -1,0 +1,147 @@
+"""`lpha fit`: a model from logs."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lpha_adapters.cli import options
+from lpha_adapters.cli.terminal import progress, say, say_json, warn
+from lpha_stream.errors import InputError
+from lpha_stream.learning.options import FitOptions
+
+_CHOSEN, _START = "Chosen for you, unless given", "From a starting model"
+
+
+def _option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+
+
+def fit(
+    logs: options.Logs,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    outputs: Annotated[str | None, _option("What the sensors measure.", metavar="a,b")] = None,
+    inputs: Annotated[str | None, _option("What drives the robot.", metavar="u,v")] = None,
+    labels: options.Labels = None,
+    faults: Annotated[str | None, _option("The conditions that raise an alarm.", metavar="a,b")] = None,
+    only_label: Annotated[
+        str | None, _option("Learn from the rows with this label alone.", metavar="NAME")
+    ] = None,
+    learn_guards: Annotated[
+        bool, typer.Option("--learn-guards", help="Find thresholds that switch modes.")
+    ] = False,
+    false_alarms_per_hour: Annotated[
+        float, typer.Option(help="Sets the alarm thresholds.")
+    ] = FitOptions.false_alarms_per_hour,
+    dt: Annotated[float | None, _option("Seconds per sample.", _CHOSEN)] = None,
+    modes: Annotated[str, _option("The number of modes.", _CHOSEN, "K|auto")] = "auto",
+    kind: Annotated[str | None, _option("state-space or autoregressive.", _CHOSEN)] = None,
+    order: Annotated[int | None, _option("The number of states, or of lags.", _CHOSEN)] = None,
+    input_delay: Annotated[int | None, _option("Samples from an input to its effect.", _CHOSEN)] = None,
+    heavy_tails: Annotated[bool, _option("Allow Student-t noise.", _CHOSEN)] = FitOptions.heavy_tails,
+    init: Annotated[
+        Path | None, _option("Improve this model. It names the channels.", _START, "MODEL")
+    ] = None,
+    pin: Annotated[str | None, _option("Parameters to keep, or 'none'.", _START, "C,stuck.B")] = None,
+    prior_strength: Annotated[
+        float, _option("The start's weight, in samples.", _START)
+    ] = FitOptions.prior_strength,
+    iterations: Annotated[int, _option("The most iterations of EM.", _START)] = FitOptions.iterations,
+    hypotheses: Annotated[int | None, _option("How many the E-step keeps.", _START)] = None,
+    merge: Annotated[bool, _option("--no-merge is the plain N-best E-step.", _START)] = FitOptions.merge,
+    method: Annotated[str, _option("em")] = FitOptions.method,
+    rows: options.Rows = None,
+    maps: options.Maps = None,
+    time: options.Time = None,
+    seed: options.Seed = FitOptions.seed,
+    as_json: options.Json = False,
+) -> None:
+    """Learn a model from logs."""
+    import lpha_stream
+    from lpha_adapters.config import check_mapped_names
+    from lpha_adapters.descriptions import headline
+    from lpha_adapters.mapping import Mapping
+    from lpha_adapters.scalars import label_text
+    from lpha_adapters.training import read_training
+
+    options.protect_inputs(output, *logs)
+    if not output.parent.is_dir():
+        raise InputError(f"{output}: there is no folder {str(output.parent)!r}.")
+    start = lpha_stream.Model.load(init) if init else None
+    if not (outputs or start):
+        raise InputError(
+            "name the channels with --outputs and --inputs, or give --init. `lpha inspect LOG` lists them."
+        )
+    keywords: dict[str, Any] = {
+        "outputs": options.names(outputs) or (start.outputs if start else ()),
+        "inputs": options.names(inputs) or (start.inputs if start else ()),
+        "modes": int(modes) if modes.isdecimal() else modes,
+        "kind": kind,
+        "order": order,
+        "input_delay": input_delay,
+        "heavy_tails": heavy_tails,
+        "faults": tuple(map(label_text, options.names(faults))),
+        "only_label": only_label and label_text(only_label),
+        "learn_guards": learn_guards,
+        "false_alarms_per_hour": false_alarms_per_hour,
+        "method": method,
+        "seed": seed,
+        "pin": None if pin is None else options.names(pin.replace("none", "")),
+        "prior_strength": prior_strength,
+        "iterations": iterations,
+        "hypotheses": hypotheses,
+        "merge": merge,
+    }
+    FitOptions(**keywords, dt=dt)
+    labels = labels or ("label" if only_label else None)
+    mapping = Mapping(dict(start.mapping) if start else {}) | Mapping.from_options(maps, time)
+    channels = keywords["inputs"] + keywords["outputs"]
+    check_mapped_names(mapping, [*channels, *filter(None, [labels])])
+
+    with progress() as report:
+        report("Reading the logs", 0)
+        period = dt or (start.dt if start else None)
+        data = read_training(
+            logs, mapping, keywords["inputs"], keywords["outputs"], labels, options.row_range(rows), period
+        )
+        known = data.labels if labels else None
+        result = lpha_stream.fit(
+            data.Y, data.U, init=start, labels=known, progress=report, dt=data.dt, **keywords
+        )
+    model = result.model.replace(
+        mapping={name: text for name, text in mapping.texts.items() if name != labels}
+    )
+    model.save(output)
+
+    for warning in data.warnings + result.notes:
+        warn(warning)
+    if as_json:
+        say_json(
+            {
+                "model": str(output),
+                "samples": result.samples,
+                "kind": model.kind,
+                "modes": len(model.modes),
+                "conditions": model.conditions,
+                "order": model.lags.outputs if model.lags else len(model.states),
+                "input_delay": model.input_delay,
+                "dt": model.dt,
+                "tails": model.tails,
+                "discount": model.discount,
+                "guards": [guard.when for guard in model.guards if guard.when],
+                "log_likelihood": max(result.history),
+                "history": result.history,
+                "counts": dict(data.counts),
+                "warnings": data.warnings + result.notes,
+            }
+        )
+    else:
+        say(f"Wrote {output}, from {result.samples:,} samples.")
+        for line in headline(model):
+            say(line)
+        if data.counts:
+            say(
+                f"Dropped or repaired: {', '.join(f'{cause} {n:,}' for cause, n in data.counts.items())}.".replace(
+                    "_", " "
+                )
+            )

@@ -1,0 +1,59 @@
+"""The loop of expectation-maximisation, for any kind of parameters."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from lpha_stream.errors import InputError
+
+Progress = Callable[[str, float], None]
+"""Called with what is being done, and the share of it that is finished."""
+
+
+class Scored(Protocol):
+    @property
+    def log_likelihood(self) -> float: ...
+
+
+P = TypeVar("P")
+S = TypeVar("S", bound=Scored)
+
+
+class Stopping(NamedTuple):
+    iterations: int
+    gain: float
+    """EM ends after two iterations in a row that raise the log-likelihood by less than this."""
+
+
+def climb(
+    start: P,
+    expect: Callable[[P], S],
+    improve: Callable[[P, S], P],
+    stopping: Stopping,
+    progress: Progress | None = None,
+) -> tuple[P, S, list[float]]:
+    """The best parameters met, their statistics, and the log-likelihood of the start and of each iteration.
+
+    An approximate E-step can go downhill, so the last parameters need not be the best.
+    """
+    best = parameters, statistics = start, expect(start)
+    history, stalls = [float(statistics.log_likelihood)], 0
+    for iteration in range(stopping.iterations):
+        try:
+            with np.errstate(all="ignore"):
+                parameters = improve(parameters, statistics)
+                statistics = expect(parameters)
+        except (InputError, np.linalg.LinAlgError):  # The parameters have degenerated.
+            break
+        if not np.isfinite(statistics.log_likelihood):
+            break
+        history.append(float(statistics.log_likelihood))
+        stalls = stalls + 1 if history[-1] - best[1].log_likelihood < stopping.gain else 0
+        if history[-1] > best[1].log_likelihood:
+            best = parameters, statistics
+        if progress:
+            progress("Refining the model", (iteration + 1) / stopping.iterations)
+        if stalls == 2:
+            break
+    return *best, history

@@ -1,0 +1,88 @@
+"""Segments as the rows of an autoregression."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Flags, Integers
+from lpha_stream.kernels.chain import FIRST
+from lpha_stream.learning.segments import Segment
+from lpha_stream.model.model import Lags, Model
+
+
+@dataclass(frozen=True)
+class Design:
+    """One row for each sample: y[k], then the terms of model/autoregression.py, all less their centres."""
+
+    table: Array  # zero in a row that is not complete
+    complete: Flags
+    guard: Integers  # as in kernels/chain.py
+    labels: Integers | None
+    centre: Array  # of each column
+    outputs: int
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def select(self, rows: Flags) -> "Design":
+        """Some of the rows. A segment starts after each gap."""
+        guard = np.where(np.append(False, rows[:-1]), self.guard, FIRST)[rows]
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, table=self.table[rows], complete=self.complete[rows], guard=guard, labels=labels)
+
+
+def columns(outputs: int, inputs: int, lags: Lags, delay: int) -> list[tuple[int, int]]:
+    """The (channel, lag) of each column but the last, which is 1. The outputs are the first channels."""
+    of_inputs = [*range(delay + 1, delay + lags.inputs), delay]
+    return [(o, lag) for lag in range(lags.outputs + 1) for o in range(outputs)] + [
+        (outputs + j, lag) for lag in of_inputs for j in range(inputs)
+    ]
+
+
+def design(segments: Sequence[Segment], lags: Lags, delay: int = 0) -> Design:
+    ny, nu = segments[0].Y.shape[1], segments[0].U.shape[1]
+    values = np.concatenate([np.column_stack([segment.Y, segment.U]) for segment in segments])
+    age = np.concatenate([np.arange(len(segment.Y)) for segment in segments])
+    centre = np.array([np.median(c[np.isfinite(c)]) if np.isfinite(c).any() else 0.0 for c in values.T])
+    wanted = columns(ny, nu, lags, delay)
+    table, values = np.ones((len(values), len(wanted) + 1)), values - centre
+    for column, (channel, lag) in enumerate(wanted):
+        table[lag:, column] = values[: max(len(values) - lag, 0), channel]
+    complete = np.isfinite(table).all(axis=1) & (age >= max(lag for _, lag in wanted))
+    table[~complete] = 0.0
+    labels = None if segments[0].labels is None else np.concatenate([segment.labels for segment in segments])
+    centres = np.append(centre[[channel for channel, _ in wanted]], 0.0)
+    return Design(table, complete, np.where(age > 0, 0, FIRST), labels, centres, ny)
+
+
+def design_for(model: Model, segments: Sequence[Segment]) -> Design:
+    """With the model's lags, and its guards decided."""
+    assert model.lags
+    rows = design(segments, model.lags, model.input_delay)
+    if len(model.guards) == 1:
+        return rows
+    coefficients, threshold, owner = model.inequalities
+    coefficients = np.delete(coefficients, slice(rows.outputs, rows.outputs + len(model.states)), axis=1)
+    seen = np.concatenate([guard_readings(model, segment) for segment in segments])
+    margin = np.nan_to_num(seen) @ coefficients[:, :-1].T + coefficients[:, -1]
+    fails = (margin <= threshold) | (np.isnan(seen) @ (coefficients[:, :-1].T != 0))
+    holds = np.column_stack([~fails[:, owner == guard].any(axis=1) for guard in range(len(model.guards))])
+    return replace(rows, guard=np.where(rows.guard == FIRST, FIRST, holds.argmax(axis=1)))
+
+
+def guard_readings(model: Model, segment: Segment) -> Array:
+    """The outputs and the inputs, as the guard into each sample reads them."""
+    return np.column_stack(
+        [delayed(held(segment.Y), 1 + model.guard_delay), delayed(held(segment.U), model.input_delay)]
+    )
+
+
+def held(values: Array) -> Array:
+    """Each missing value takes the last one before it."""
+    latest = np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values))[:, None], 0), axis=0)
+    return np.take_along_axis(values, latest, axis=0)
+
+
+def delayed(values: Array, samples: int) -> Array:
+    return np.concatenate([np.full((samples, values.shape[1]), np.nan), values])[: len(values)]

@@ -1,0 +1,221 @@
+"""An autoregressive model from logs alone, or from logs and their labels."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Integers
+from lpha_stream.errors import InputError
+from lpha_stream.learning.climbing import Progress
+from lpha_stream.learning.design import Design, design
+from lpha_stream.learning.em import MOSTLY_COMPLETE
+from lpha_stream.learning.growth import Growth, find_modes
+from lpha_stream.learning.options import FitOptions
+from lpha_stream.learning.preparation import filled, noise_floor
+from lpha_stream.learning.segments import Segment, between, count
+from lpha_stream.learning.structure import CrossValidation, Structure
+from lpha_stream.learning.switching import Learner, Switching, expect, learner, typical_weights
+from lpha_stream.model.autoregression import state_space
+from lpha_stream.model.model import Lags, Mode, Model
+
+MOST_MODES, MOST_FOR_A_CONDITION = 10, 6  # when the number is ours to choose
+_PRICE_OF_A_MODE = 0.001  # in log-likelihood for each sample
+_MOSTLY_LABELLED = 0.5
+_MOST_SAMPLES, _STRETCHES = 60_000, 60  # for the search; EM then runs on all
+_NAMING_SHARE = 0.2  # of the labelled samples that it would have by chance, for a mode to take a name
+
+
+def discover(
+    segments: Sequence[Segment],
+    conditions: tuple[str, ...],
+    options: FitOptions,
+    pool: Executor,
+    progress: Progress,
+    notes: list[str],
+) -> Model:
+    """Adds to the notes whatever the logs could not support."""
+    some = _spread_over(segments, _MOST_SAMPLES) if not conditions else segments
+    if design(some, Lags(2, 2)).complete.mean() < MOSTLY_COMPLETE:
+        some = filled(some)
+    discovery = Discovery(some, len(conditions), options, pool, progress)
+    found, structure = discovery.run()
+    if options.modes != "auto" and found.modes < options.modes:
+        notes.append(f"The logs can carry only {found.modes} mode(s), not {options.modes}.")
+    notes += [
+        f"The input {name!r} explains nothing: the outputs are predicted as well without it."
+        for j, name in enumerate(options.inputs or ())
+        if discovery.is_idle(j, found, structure)
+    ]
+    return as_model(found, structure, discovery.setting(structure)[0], conditions, options)
+
+
+def as_model(
+    found: Switching, structure: Structure, rows: Design, conditions: tuple[str, ...], options: FitOptions
+) -> Model:
+    """Modes go in order of condition, and then of how often they occur."""
+    condition = np.arange(found.modes) if found.condition is None else found.condition
+    order = np.lexsort((-found.initial, np.minimum(condition, len(conditions))))
+    modes: list[Mode] = []
+    for k in order:
+        name = conditions[condition[k]] if condition[k] < len(conditions) else f"mode{len(modes) + 1}"
+        alike = 1 + sum(mode.condition == name for mode in modes)
+        modes.append(Mode(f"{name}_{alike}" if (condition == condition[k]).sum() > 1 else name, name))
+    weights, noise = (each[order] for each in found.linear)
+    fields = state_space(
+        tuple(options.outputs or ()), tuple(options.inputs or ()), structure.lags, weights, noise
+    )
+    states = len(fields["states"])
+    return Model(
+        **fields,
+        dt=options.dt or 1.0,
+        modes=tuple(modes),
+        mu=np.tile(rows.centre[rows.outputs :][:states], (found.modes, 1)),
+        V=np.full((found.modes, states, states), np.nan),
+        initial=found.initial[order],
+        transitions=found.transitions[:, order][:, :, order],
+        input_delay=structure.delay,
+        tails=found.tails,
+    )
+
+
+def _spread_over(segments: Sequence[Segment], samples: int) -> Sequence[Segment]:
+    """At most this many samples, in stretches from all parts of the logs."""
+    if count(segments) <= samples:
+        return segments
+    starts = np.linspace(0, count(segments), _STRETCHES, endpoint=False).astype(int)
+    return [part for start in starts for part in between(segments, start, start + samples // _STRETCHES)]
+
+
+@dataclass
+class Discovery:
+    """`conditions` is the number of different labels."""
+
+    segments: Sequence[Segment]
+    conditions: int
+    options: FitOptions
+    pool: Executor
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        self._floor = noise_floor(self.segments)
+        self._order = self.options.order if self.options.kind != "state-space" else None
+
+    def run(self) -> tuple[Switching, Structure]:
+        """Searches with the lags that suit one mode, and with the fewest: long lags can mimic switching."""
+        self.progress("Choosing lags and the input delay", 0)
+        samples = sum(len(segment.Y) for segment in self.segments)
+        pooled = self.validation(np.ones((samples, 1))).best()
+        shortest = pooled._replace(lags=Lags(self._order or 1, 1))
+        if self.conditions or pooled == shortest or self.options.modes == 1:
+            return self._from(pooled)[:2]
+        found = [self._from(pooled), self._from(shortest)]
+        rows = np.logical_and(*(np.isfinite(scores) for *_, scores in found))
+
+        def merit(model: Switching, scores: Array) -> float:
+            parameters = model.linear.weights.size + model.linear.noise.size / 2 + model.transitions.size
+            price = _PRICE_OF_A_MODE * model.modes * rows.sum() * (self.options.modes == "auto")
+            return float(scores[rows].sum() - 0.5 * parameters * np.log(rows.sum() + 1) - price)
+
+        return max(found, key=lambda each: merit(each[0], each[2]))[:2]
+
+    def _from(self, structure: Structure) -> tuple[Switching, Structure, Array]:
+        """The structure is chosen again once the modes are known. Also gives each row's log-likelihood."""
+        rows, learning = self.setting(structure)
+        model = self._labelled(learning, rows) if self.conditions else self._unlabelled(learning, rows, 1)
+        posterior = expect(model, rows)
+        better = self.validation(typical_weights(model, posterior, rows.outputs)).best()
+        if better != structure:
+            rows, learning = self.setting(better)
+            start = learning.from_weights(rows, posterior.weights, model)._replace(condition=model.condition)
+            model, posterior = Growth(learning, rows, self.pool, self.options.seed).settle(start)
+        return model, better, np.where(rows.complete, posterior.by_sample, np.nan)
+
+    def is_idle(self, j: int, model: Switching, structure: Structure) -> bool:
+        """Whether input j moves, and yet does not help to predict the outputs."""
+        values = np.concatenate([segment.U[:, j] for segment in self.segments])
+        if not np.nanmax(values) > np.nanmin(values):
+            return False
+        rows = self.setting(structure)[0]
+        validation = self.validation(typical_weights(model, expect(model, rows), rows.outputs))
+        return validation.worth_of_input(j, structure) < 0
+
+    def validation(self, weights: Array) -> CrossValidation:
+        return CrossValidation(self.segments, weights, self._floor, self._order, self.options.input_delay)
+
+    def setting(
+        self, structure: Structure, segments: Sequence[Segment] | None = None
+    ) -> tuple[Design, Learner]:
+        rows = design(segments or self.segments, *structure)
+        if rows.complete.sum() < rows.table.shape[1] + 2:
+            raise InputError(
+                f"only {rows.complete.sum()} samples have every channel and {structure.lags.outputs} sample(s) before "
+                f"them, and a model needs {rows.table.shape[1] + 2}. Give longer logs, fewer channels or a lower order."
+            )
+        return rows, learner(rows, self._floor, self.options.prior_strength, self.options.heavy_tails)
+
+    def _unlabelled(self, learning: Learner, rows: Design, least: int) -> Switching:
+        modes = self.options.modes
+        counts = range(least, max(MOST_MODES, least) + 1) if modes == "auto" else range(modes, modes + 1)
+        report = lambda share: self.progress("Finding the modes", share)  # noqa: E731
+        return find_modes(learning, rows, counts, self.pool, self.options.seed, report).model
+
+    def _labelled(self, learning: Learner, rows: Design) -> Switching:
+        assert rows.labels is not None
+        if self.options.modes != "auto" and self.options.modes < self.conditions:
+            raise InputError(
+                f"the labels name {self.conditions} conditions, so {self.options.modes} mode(s) are too few."
+            )
+        if (rows.labels >= 0).mean() >= _MOSTLY_LABELLED:
+            weights, condition = self._within_conditions(learning, rows, rows.labels)
+        else:
+            weights, condition = self._named_afterwards(learning, rows, rows.labels)
+        start = learning.from_weights(rows, weights)._replace(condition=condition)
+        return Growth(learning, rows, self.pool, self.options.seed).settle(start).model
+
+    def _within_conditions(self, learning: Learner, rows: Design, labels: Integers) -> tuple[Array, Integers]:
+        """Each condition gets its own modes. A given total goes to the conditions that gain most by it."""
+        parts = [replace(rows.select(labels == c), labels=None) for c in range(self.conditions)]
+        if self.options.modes == "auto":
+            found = []
+            for c, part in enumerate(parts):
+                self.progress("Finding the modes", c / len(parts))
+                counts = range(
+                    1, MOST_FOR_A_CONDITION + 1 if part.complete.sum() > 8 * part.table.shape[1] else 2
+                )
+                found.append(find_modes(learning, part, counts, self.pool, self.options.seed, lambda _: None))
+        else:
+            paths = [Growth(learning, part, self.pool, self.options.seed).path() for part in parts]
+            found = [next(path) for path in paths]
+            spare = self.options.modes - len(parts)
+            larger = [next(path, None) for path in paths] if spare else []
+            for _ in range(spare):
+                gains = [
+                    -np.inf if new is None else new.score - old.score
+                    for old, new in zip(found, larger, strict=True)
+                ]
+                c = int(np.argmax(gains))
+                found[c], larger[c] = larger[c] or found[c], next(paths[c], None)
+        condition = np.repeat(np.arange(len(parts)), [fitted.model.modes for fitted in found])
+        weights = np.zeros((len(rows), len(condition)))
+        for c, fitted in enumerate(found):
+            weights[np.ix_(labels == c, condition == c)] = fitted.posterior.weights
+        return weights, condition
+
+    def _named_afterwards(self, learning: Learner, rows: Design, labels: Integers) -> tuple[Array, Integers]:
+        """Finds modes without the labels, and names each after the label that it has most."""
+        from scipy.optimize import linear_sum_assignment
+
+        weights = expect(self._unlabelled(learning, rows, self.conditions), rows).weights
+        weights = np.pad(weights, [(0, 0), (0, max(self.conditions - weights.shape[1], 0))])
+        marked = labels[:, None] == np.arange(self.conditions)
+        votes = weights.T @ marked
+        condition = votes.argmax(axis=1)
+        unnamed = votes.sum(axis=1) < _NAMING_SHARE * weights.mean(axis=0) * marked.sum()
+        modes, names = linear_sum_assignment(votes, maximize=True)  # Every condition gets at least one.
+        condition[modes], unnamed[modes] = names, False
+        condition[unnamed] = self.conditions + np.arange(unnamed.sum())
+        allowed = (weights + 1e-6)[labels >= 0] * (labels[labels >= 0, None] == condition)
+        weights[labels >= 0] = allowed / allowed.sum(axis=1, keepdims=True)
+        return weights, condition

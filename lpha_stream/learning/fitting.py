@@ -1,0 +1,169 @@
+"""`fit`: a model from logs, from start to finish."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from lpha_stream.errors import InputError, suggest
+from lpha_stream.inference.search import Search
+from lpha_stream.learning import intake
+from lpha_stream.learning.calibration import best_discount, calibrate, cross_fit
+from lpha_stream.learning.climbing import Progress, Stopping
+from lpha_stream.learning.discovery import discover
+from lpha_stream.learning.em import refine
+from lpha_stream.learning.kinds import best_kind
+from lpha_stream.learning.maximisation import freedom, weak_prior
+from lpha_stream.learning.options import FitOptions
+from lpha_stream.learning.preparation import prepare
+from lpha_stream.learning.segments import Segment, count
+from lpha_stream.learning.thresholds import learn_guards, without_guards
+from lpha_stream.model.checks import check_sizes
+from lpha_stream.model.model import Model
+
+_UNROLL_FROM = 10_000  # samples
+_CONVERGED = 1e-5  # log-likelihood for each sample
+
+
+@dataclass(frozen=True)
+class FitResult:
+    model: Model
+    history: list[float]
+    """The log-likelihood at the start of the last run of EM, and after each of its iterations."""
+    samples: int
+    notes: list[str] = field(default_factory=list)
+    """What the logs could not support, and what was left out."""
+
+
+def fit(
+    Y: Any,
+    U: Any = None,
+    *,
+    init: Model | None = None,
+    labels: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> FitResult:
+    """Learns a model from outputs Y (samples, outputs) and inputs U, or from lists of them for several logs.
+
+    NaN is a missing value. `labels` names each sample's condition, and may be empty where that is not known.
+    With `init`, EM starts from that model. The other keywords are the fields of `FitOptions`.
+    """
+    settings = FitOptions(**options)
+    if not intake.several_logs(Y):
+        Y, U, labels = [Y], [U], None if labels is None else [labels]
+    U = [None] * len(Y) if U is None else U
+    if init:
+        settings = _for_start(init, settings)
+    outputs, inputs = (
+        intake.channel_names(settings.outputs, Y[0], "y"),
+        intake.channel_names(settings.inputs, U[0], "u"),
+    )
+    check_sizes({"outputs": len(outputs), "inputs": len(inputs)})
+    settings = replace(settings, outputs=outputs, inputs=inputs)
+    segments, conditions = intake.segments_of(Y, U, outputs, inputs), tuple[str, ...]()
+    if labels is not None:
+        segments, conditions = intake.with_labels(
+            segments, labels, init and init.conditions, settings.only_label
+        )
+    elif settings.only_label is not None:
+        raise InputError("only_label needs labels.")
+    segments, notes = prepare(segments, inputs, outputs)
+    # The work comes in many small pieces, which BLAS's own threads would only slow down.
+    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+        return _Fit(segments, conditions, settings, pool, progress or (lambda stage, share: None), notes).run(
+            init
+        )
+
+
+def _for_start(init: Model, options: FitOptions) -> FitOptions:
+    order = init.lags.outputs if init.lags else len(init.states)
+    fixed = {
+        "modes": len(init.modes),
+        "kind": init.kind,
+        "order": order,
+        "inputs": init.inputs,
+        "outputs": init.outputs,
+    }
+    for name, value in fixed.items():
+        given = getattr(options, name)
+        if given not in (None, "auto") and (tuple(given) if isinstance(value, tuple) else given) != value:
+            raise InputError(f"{name} is {given!r}, but the starting model has {value!r}.")
+    return replace(options, inputs=init.inputs, outputs=init.outputs)
+
+
+@dataclass
+class _Fit:
+    segments: Sequence[Segment]
+    conditions: tuple[str, ...]
+    options: FitOptions
+    pool: Executor
+    progress: Progress
+    notes: list[str]
+
+    def run(self, init: Model | None) -> FitResult:
+        options, pin = self.options, self.options.pin
+        if init:
+            delay = init.input_delay if options.input_delay is None else options.input_delay
+            model = init.replace(dt=options.dt or init.dt, input_delay=delay, calibration=None)
+        elif pin is not None:
+            raise InputError("pin needs a starting model.")
+        else:
+            model = discover(self.segments, self.conditions, options, self.pool, self.progress, self.notes)
+            model, pin = best_kind(model, self.segments, options, self.progress)
+        free = freedom(model, pin)
+        if options.learn_guards:
+            on_states = bool(init) and not model.lags
+            free = freedom(model, ("C", "D", "d") if on_states and pin is None else pin)
+            model = self._refine(without_guards(model), free)[0]
+            model = learn_guards(model, self.segments, on_states, self.progress)
+        model, samples, history = self._refine(model, free)
+        model = self._calibrated(self._named(model, samples), free)
+        return FitResult(model, history, count(self.segments), self.notes)
+
+    def _refine(self, model: Model, free: Any) -> tuple[Model, Any, list[float]]:
+        options, samples = self.options, count(self.segments)
+        return refine(
+            model,
+            self.segments,
+            weak_prior(model, options.prior_strength),
+            free,
+            Stopping(options.iterations, _CONVERGED * samples),
+            Search(options.hypotheses, options.history, options.merge),
+            samples >= _UNROLL_FROM,
+            self.progress,
+        )
+
+    def _named(self, model: Model, samples: Any) -> Model:
+        for name in self.options.faults:
+            if name not in model.conditions:
+                self.notes.append(
+                    f"The logs have no condition {name!r} to mark as a fault. {suggest(name, model.conditions)}"
+                )
+        modes = [
+            replace(mode, fault=mode.fault or mode.condition in self.options.faults, samples=round(n))
+            for mode, n in zip(model.modes, samples.tolist(), strict=True)
+        ]
+        if all(mode.fault for mode in modes):
+            raise InputError("every condition is a fault, so there is no health to compare them with.")
+        if rare := [
+            repr(mode.name) for mode in modes if mode.samples < 5 * len(model.inputs + model.outputs)
+        ]:
+            self.notes.append(f"The logs have almost no samples of {', '.join(rare)}.")
+        return model.replace(modes=tuple(modes))
+
+    def _calibrated(self, model: Model, free: Any) -> Model:
+        self.progress("Calibrating on held-out samples", 0)
+        folds = cross_fit(model, self.segments, free, self.pool)
+        if len(self.conditions) > 1 and self.segments[0].labels is not None:
+            model = model.replace(discount=best_discount(folds, self.pool))
+        rate, hours = self.options.false_alarms_per_hour, count(self.segments) * model.dt / 3600
+        if hours * rate < 3:
+            self.notes.append(
+                f"The logs last {hours:.2g} h, too short to verify {rate:g} false alarms per hour, which takes "
+                f"{3 / rate:,.3g} h. The alarm thresholds are extrapolated."
+            )
+        return model.replace(calibration=calibrate(model, folds, rate))

@@ -1,0 +1,166 @@
+"""Finds the modes of an autoregression, by splitting and merging, and how many there are."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from lpha_stream.arrays import Array
+from lpha_stream.learning.climbing import Stopping
+from lpha_stream.learning.design import Design
+from lpha_stream.learning.regression import Belief, Linear, Moments, regress
+from lpha_stream.learning.splitting import splits
+from lpha_stream.learning.structure import folds
+from lpha_stream.learning.switching import (
+    Learner,
+    Posterior,
+    Switching,
+    expect,
+    floored,
+    moments,
+    typical_weights,
+    whitener,
+)
+
+_TRIAL, _FINALISTS = Stopping(iterations=5, gain=0.0), 2
+_MOST_SPLIT, _MOST_MERGED = 4, 3  # modes, and pairs of modes, that are tried each time
+_MOVES = 3
+_PER_VISIT = 0.5  # log-likelihood
+# The held-out log-likelihood that pays for a mode: some in all, and some for each sample. The second is
+# less where all the modes together gain little.
+_CHANCE, _WORTH, _SHARE_OF_GAIN = 3.0, 0.005, 0.1
+
+
+class Fitted(NamedTuple):
+    model: Switching
+    posterior: Posterior
+
+    @property
+    def score(self) -> float:
+        return self.posterior.log_likelihood
+
+
+class Growth:
+    """The results depend on the seed, and not on how the pool schedules its work."""
+
+    def __init__(self, learner: Learner, rows: Design, pool: Executor, seed: int) -> None:
+        self.learner, self.rows, self._pool, self._seed = learner, rows, pool, seed
+        self._converged = Stopping(iterations=60, gain=0.1 + 2e-5 * len(rows))
+
+    def settle(self, model: Switching) -> Fitted:
+        return Fitted(*self.learner.run(model, self.rows, self._converged)[:2])
+
+    def path(self) -> Iterator[Fitted]:
+        """Models with one mode, two, three and so on, for as long as one can be split."""
+        fitted: Fitted | None = self.settle(
+            self.learner.from_weights(self.rows, np.ones((len(self.rows), 1)))
+        )
+        while fitted:
+            yield fitted
+            fitted = self.split(fitted)
+
+    def split(self, fitted: Fitted) -> Fitted | None:
+        model, weights = fitted.model, fitted.posterior.weights
+
+        def of_mode(mode: int) -> list[Array]:
+            return splits(
+                model, self.rows, weights, mode, np.random.default_rng([self._seed, model.modes, mode])
+            )
+
+        largest = np.argsort(-weights.sum(axis=0))[:_MOST_SPLIT].tolist()
+        return self._best([start for starts in self._pool.map(of_mode, largest) for start in starts], model)
+
+    def merge(self, fitted: Fitted) -> Fitted | None:
+        """Tries the pairs of modes that are most alike."""
+        eye, pairs = np.eye(fitted.model.modes), np.transpose(np.triu_indices(fitted.model.modes, 1))
+        merging = [
+            np.delete(eye + np.outer(eye[j], eye[i]), j, 1)
+            for i, j in pairs[self.differences(fitted).argsort()[:_MOST_MERGED]]
+        ]
+        return self._best([fitted.posterior.weights @ each for each in merging], fitted.model)
+
+    def rearrange(self, fitted: Fitted) -> Fitted:
+        """Splits one mode and merges two, for as long as that leads to a better optimum."""
+        for _ in range(_MOVES if fitted.model.modes > 1 else 0):
+            larger = self.split(fitted)
+            moved = (larger and self.merge(larger)) or fitted
+            if moved.score < fitted.score + _CHANCE:
+                return _best_of(fitted, moved)
+            fitted = moved
+        return fitted
+
+    def differences(self, fitted: Fitted) -> Array:
+        """For each pair of modes, the log-likelihood that their samples would lose by sharing dynamics."""
+        model, (pooled, floor, strength, _) = fitted.model, self.learner
+        sums, centre = moments(pooled, self.rows, typical_weights(model, fitted.posterior, self.rows.outputs))
+        first, second = np.triu_indices(model.modes, 1)
+        both = Moments(np.concatenate([sums, sums[first] + sums[second]]), centre)
+        start = Linear(*(np.repeat(each, len(both.sums), axis=0) for each in pooled))
+        noise = regress(start, both, Belief(pooled, np.full(len(both.sums), 0.01 * strength))).noise
+        cost = both.samples * whitener(floored(noise, floor))[1]
+        return np.asarray(cost[model.modes :] - cost[first] - cost[second])
+
+    def is_distinct(self, fitted: Fitted) -> bool:
+        """Two modes that cannot be told apart in one visit are standing in for a guard, or for a lag."""
+        changes = fitted.posterior.transitions.sum(axis=0)
+        visits, (first, second) = (
+            changes.sum(axis=1) - changes.diagonal(),
+            np.triu_indices(fitted.model.modes, 1),
+        )
+        return bool((self.differences(fitted) > _PER_VISIT * (visits[first] + visits[second])).all())
+
+    def _best(self, starts: list[Array], like: Switching) -> Fitted | None:
+        def trial(weights: Array) -> tuple[Switching, float]:
+            model, _, history = self.learner.run(
+                self.learner.from_weights(self.rows, weights, like), self.rows, _TRIAL
+            )
+            return model, max(history)
+
+        tried = sorted(self._pool.map(trial, starts), key=lambda each: -each[1])
+        return (
+            _best_of(*self._pool.map(self.settle, [model for model, _ in tried[:_FINALISTS]]))
+            if tried
+            else None
+        )
+
+
+def find_modes(
+    learner: Learner, rows: Design, counts: range, pool: Executor, seed: int, report: Callable[[float], None]
+) -> Fitted:
+    """The best model with one of these numbers of modes, or with as many as the samples can carry."""
+    whole = Growth(learner, rows, pool, seed)
+    if len(counts) == 1:
+        for fitted in whole.path():
+            report(fitted.model.modes / (counts[0] + 1))
+            if fitted.model.modes == counts[0]:
+                break
+        return whole.rearrange(fitted)
+
+    held_out = folds(len(rows)) == 1
+    growth, testing = Growth(learner, rows.select(~held_out), pool, seed), rows.select(held_out)
+    found: list[Fitted] = []
+
+    def choice() -> int:
+        scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])
+        price = _CHANCE + min(_WORTH * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
+        merits = np.where(
+            [growth.is_distinct(each) for each in found], scores - price * np.arange(len(found)), -np.inf
+        )
+        least = min(counts[0], len(found)) - 1
+        return least + int(merits[least:].argmax())
+
+    for fitted in growth.path():
+        found.append(fitted)
+        report(len(found) / counts[-1])
+        if len(found) >= min(counts[-1], choice() + 3):
+            break
+    for smaller in reversed(range(1, len(found) - 1)):  # It may have lost only by being a poor optimum.
+        found[smaller] = _best_of(found[smaller], growth.merge(found[smaller + 1]) or found[smaller])
+        if smaller < choice():
+            break
+    return whole.settle(found[choice()].model)
+
+
+def _best_of(*candidates: Fitted) -> Fitted:
+    return max(candidates, key=lambda each: each.score)

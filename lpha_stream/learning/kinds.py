@@ -1,0 +1,71 @@
+"""Whether a state-space model beats the autoregression, and with how many states."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lpha_stream.inference.search import Search
+from lpha_stream.learning.climbing import Progress, Stopping
+from lpha_stream.learning.em import refine
+from lpha_stream.learning.maximisation import freedom, weak_prior
+from lpha_stream.learning.options import FitOptions
+from lpha_stream.learning.preparation import filled
+from lpha_stream.learning.realisation import Realisation
+from lpha_stream.learning.segments import Segment, between, count, filtered
+from lpha_stream.model.model import Model
+
+_TRIAL_SAMPLES, _TRIAL_ITERATIONS = 8000, 12
+_MOST_STATES = 12
+_PRICE = 0.002  # of a state, in log-likelihood for each sample
+_SETTLING = 10  # samples whose likelihood says more of the start than of the model
+
+
+def best_kind(
+    autoregressive: Model, segments: Sequence[Segment], options: FitOptions, progress: Progress
+) -> tuple[Model, tuple[str, ...]]:
+    """A model of the better kind, and the parameters that only fix its basis."""
+    # Heavy tails are exact only for an autoregression, and several modes to a condition mimic a state anyway.
+    plain = not autoregressive.tails and len(autoregressive.modes) == len(autoregressive.conditions)
+    if options.kind == "autoregressive" or not (options.kind or plain):
+        return autoregressive, ()
+    realisation, ny = Realisation(autoregressive, filled(segments)), len(autoregressive.outputs)
+    if options.kind and options.order:
+        return realisation.model(options.order)
+
+    training, testing = _divide(segments)
+    stopping = Stopping(_TRIAL_ITERATIONS, 1e-4 * count(training))
+
+    def trial(start: Model, pin: tuple[str, ...]) -> float:
+        model = refine(
+            start,
+            training,
+            weak_prior(start, options.prior_strength),
+            freedom(start, pin),
+            stopping,
+            Search(),
+        )[0]
+        settled = np.concatenate([np.arange(len(segment.Y)) >= _SETTLING for segment in testing])
+        return float(filtered(model, testing).log_likelihood[settled].sum())
+
+    scores: dict[int, float] = {}
+    sizes = range(ny, max(min(realisation.largest, _MOST_STATES), ny) + 1)
+    for states in sizes:
+        progress("Choosing the kind of model", (states - ny) / len(sizes))
+        scores[states] = trial(*realisation.model(states)) - _PRICE * count(testing) * (states - ny)
+        if states >= max(scores, key=scores.__getitem__) + 2:
+            break
+    states = max(scores, key=scores.__getitem__)
+    if options.kind or scores[states] + _PRICE * count(testing) * (states - ny) > trial(autoregressive, ()):
+        return realisation.model(states)
+    return autoregressive, ()
+
+
+def _divide(segments: Sequence[Segment]) -> tuple[list[Segment], list[Segment]]:
+    """Stretches to train on and to test on, spread over the logs."""
+    samples, training, testing = count(segments), [], []
+    stretches = 4 if samples < _TRIAL_SAMPLES else 12
+    length = min(samples, 4 * _TRIAL_SAMPLES // 3) // stretches
+    for start in range(0, samples - length + 1, samples // stretches):
+        training += between(segments, start, start + 3 * length // 4)
+        testing += between(segments, start + 3 * length // 4, start + length)
+    return training, testing

@@ -1,0 +1,103 @@
+"""Logs, checked and cleaned for learning."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from lpha_stream.arrays import Array
+from lpha_stream.errors import InputError
+from lpha_stream.learning.segments import Segment, count, without_parking
+
+_FEWEST = 10  # samples for each channel
+_ABSURD = 50.0  # times the span of the middle 98% of a channel's values
+_SPIKE = 15.0  # times the span of its changes
+
+
+def prepare(
+    segments: Sequence[Segment], inputs: Sequence[str], outputs: Sequence[str]
+) -> tuple[list[Segment], list[str]]:
+    """The segments without absurd values and parked stretches, and what the user should know of them."""
+    names, notes = [*outputs, *inputs], []
+    values = np.concatenate([np.column_stack([segment.Y, segment.U]) for segment in segments])
+    for name, column in zip(names, values.T, strict=True):
+        if not np.isfinite(column).any():
+            raise InputError(f"{name!r} has no values in these logs.")
+        if (absurd := _absurd(column)).any():
+            notes.append(
+                f"{absurd.sum():,} absurd value(s) of {name!r} were left out, such as {column[absurd][0]:g}."
+            )
+            column[absurd] = np.nan
+    constant = np.nanmin(values, axis=0) == np.nanmax(values, axis=0)
+    if constant[: len(outputs)].all():
+        raise InputError(f"no output ever changes ({', '.join(outputs)}), so there is nothing to learn from.")
+    for k in np.flatnonzero(constant):
+        consequence = "it says nothing of the mode" if k < len(outputs) else "its effect cannot be learned"
+        notes.append(
+            f"The {'output' if k < len(outputs) else 'input'} {names[k]!r} never moves, so {consequence}."
+        )
+    for a, b in combinations(np.flatnonzero(~constant), 2):
+        if np.array_equal(values[:100, a], values[:100, b], equal_nan=True) and np.array_equal(
+            *values.T[[a, b]], equal_nan=True
+        ):
+            notes.append(f"{names[b]!r} is a copy of {names[a]!r}, and adds nothing.")
+
+    tables = np.split(values, np.cumsum([len(segment.Y) for segment in segments])[:-1])
+    ny = len(outputs)
+    moving = without_parking(
+        [Segment(t[:, :ny].copy(), t[:, ny:].copy(), s.labels) for t, s in zip(tables, segments, strict=True)]
+    )
+    if parked := len(values) - count(moving):
+        notes.append(f"{parked:,} samples in which no output changes were left out, as parked.")
+    observed = sum(int(np.isfinite(segment.Y).any(axis=1).sum()) for segment in moving)
+    if observed < _FEWEST * len(names):
+        raise InputError(
+            f"the logs have {observed} usable samples. {len(names)} channel(s) need {_FEWEST * len(names)} or more."
+        )
+    return moving, notes
+
+
+def _absurd(column: Array) -> np.ndarray:
+    """Values far outside the usual range, and single samples that leap far out and straight back."""
+    finite = np.isfinite(column)
+    absurd, values = np.isinf(column), column[finite]
+    if len(values) < 20:
+        return absurd
+    low, high = (
+        np.quantile(values, [0.01, 0.99], method="nearest") if len(values) > 100 else np.sort(values)[[1, -2]]
+    )
+    far = (
+        np.maximum(low - values, values - high) > _ABSURD * (high - low)
+        if high > low
+        else np.abs(values) > 1e25
+    )
+    steps = np.diff(np.where(far, low, values))
+    leap = _SPIKE * np.quantile(np.abs(steps), 0.95, method="lower")
+    far[1:-1] |= (
+        (leap > 0) & (np.minimum(np.abs(steps[:-1]), np.abs(steps[1:])) > leap) & (steps[:-1] * steps[1:] < 0)
+    )
+    absurd[finite] = far
+    return absurd
+
+
+def noise_floor(segments: Sequence[Segment]) -> Array:
+    """The least variance that each output's noise can have: that of its rounding."""
+    floors = []
+    for column in np.concatenate([segment.Y for segment in segments]).T:
+        levels = np.unique(column[np.isfinite(column)])
+        step = np.diff(levels).min() if len(levels) > 1 else 1e-3 * (np.abs(levels).max(initial=0) or 1.0)
+        floors.append(max(step**2 / 12, 1e-12 * np.var(levels)) if len(levels) else 1.0)
+    return np.array(floors)
+
+
+def filled(segments: Sequence[Segment]) -> list[Segment]:
+    """With lines drawn across the missing values. Good enough to start from, and no more."""
+
+    def fill(table: Array) -> Array:
+        table, index = table.copy(), np.arange(len(table))
+        for column in table.T:
+            if (known := np.isfinite(column)).any():
+                column[:] = np.interp(index, index[known], column[known])
+        return table
+
+    return [Segment(fill(segment.Y), fill(segment.U), segment.labels) for segment in segments]

@@ -1,0 +1,69 @@
+"""Ways to split one mode's samples in two, from the directions in which they pull its parameters."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from lpha_stream.arrays import Array, Flags, correlation
+from lpha_stream.learning.design import Design
+from lpha_stream.learning.switching import Switching, residual_map, whitener
+
+SPANS = (1, 10, 50, 300)  # samples over which the pulls are averaged: modes may last for any time
+_MOST_BLOCKS = 2000
+_CLIP = 3.5
+
+
+def splits(
+    model: Switching, rows: Design, weights: Array, mode: int, rng: np.random.Generator
+) -> list[Array]:
+    """The weights (samples, modes + 1) after each split of the mode."""
+    own = np.flatnonzero((weights[:, mode] > 0.05) & rows.complete)
+    share, table = weights[own, mode], rows.table[own]
+    if share.sum() < 2 * table.shape[1]:
+        return []
+    residuals = table @ (whitener(model.linear.noise[mode])[0] @ residual_map(model.linear, rows)[mode]).T
+    residuals = residuals.clip(-_CLIP, _CLIP)
+    terms = _whitened(table[:, rows.outputs :], share) * share[:, None]
+    sizes = np.abs(residuals) - np.average(np.abs(residuals), axis=0, weights=share)
+    sizes *= share[:, None] / (sizes.std(axis=0) + 1e-9)
+    found = []
+    for span in SPANS:
+        if len(own) >= 8 * span:
+            pull = uniform_filter1d(_leading_pull(residuals, terms, sizes, span, rng), span)
+            found += [_divided(weights, mode, own[side]) for side in _sides(pull, share)]
+    return found
+
+
+def _whitened(terms: Array, share: Array) -> Array:
+    scaled, scale = correlation((terms.T * share) @ terms / share.sum())
+    values, vectors = np.linalg.eigh(scaled)
+    kept = values > 1e-9
+    return np.asarray((terms / scale @ (vectors[:, kept] / np.sqrt(values[kept]))).clip(-_CLIP, _CLIP))
+
+
+def _leading_pull(residuals: Array, terms: Array, sizes: Array, span: int, rng: np.random.Generator) -> Array:
+    """Each sample's gradient, for the weights and the noise, along the direction in which blocks differ most."""
+    blocks = len(residuals) // span
+    picked = rng.permutation(blocks)[:_MOST_BLOCKS, None] * span + np.arange(span)
+    on_weights = (residuals[picked].mT @ terms[picked]).reshape(len(picked), -1)
+    pulls = np.column_stack([on_weights, sizes[picked].sum(axis=1)])
+    pulls -= pulls.mean(axis=0)
+    direction = np.linalg.eigh(pulls.T @ pulls)[1][:, -1]
+    along, size = np.split(direction, [on_weights.shape[1]])
+    return np.asarray(
+        ((residuals @ along.reshape(residuals.shape[1], -1)) * terms).sum(axis=1) + sizes @ size
+    )
+
+
+def _sides(pull: Array, share: Array) -> list[Flags]:
+    """The best two clusters; and the two halves as well, if those are lopsided."""
+    order = np.argsort(pull)
+    mass = np.cumsum(share[order]) / share.sum()
+    moment = np.cumsum((share * (pull - np.average(pull, weights=share)))[order])
+    cut = np.argmax(moment[:-1] ** 2 / (mass * (1 - mass))[:-1].clip(1e-9))
+    return [pull > pull[order[cut]]] + ([pull > np.median(pull)] if abs(mass[cut] - 0.5) > 0.3 else [])
+
+
+def _divided(weights: Array, mode: int, moved: np.ndarray) -> Array:
+    divided = np.column_stack([weights, np.zeros(len(weights))])
+    divided[moved, -1], divided[moved, mode] = weights[moved, mode], 0.0
+    return divided

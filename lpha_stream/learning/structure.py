@@ -1,0 +1,116 @@
+"""The lags and the input delay of an autoregression, by cross-validation."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Integers, correlation
+from lpha_stream.learning.design import columns, design
+from lpha_stream.learning.segments import Segment
+from lpha_stream.learning.switching import floored, products, whitener
+from lpha_stream.model.model import Lags
+
+FOLDS = 4
+_STRETCHES = 3 * FOLDS
+_MOST_LAGS, _MOST_DELAY, _MOST_STATES = 8, 30, 24
+_PROBE = 3  # lags, while the delay is sought
+_WORTH = 0.002  # the log-likelihood for each reading that pays for a larger model...
+_CHANCE = 4.0  # ...beyond this much in all
+
+
+class Structure(NamedTuple):
+    lags: Lags
+    delay: int
+
+
+def folds(samples: int) -> Integers:
+    """The fold of each sample. Each fold is a few long stretches, since neighbouring samples are alike."""
+    return np.arange(samples) * _STRETCHES // samples % FOLDS
+
+
+class CrossValidation:
+    """Scores any structure from one set of sums, given each sample's share in each mode."""
+
+    def __init__(
+        self, segments: Sequence[Segment], weights: Array, floor: Array, order: int | None, delay: int | None
+    ) -> None:
+        self._ny, self._nu = ny, nu = segments[0].Y.shape[1], segments[0].U.shape[1]
+        self._floor, self._order, self._delay = floor, order, delay
+        usable = design(segments, Lags(1, 1), delay or 0).complete.sum()
+        most = int(np.clip(min(_MOST_STATES // ny, usable // (20 * (ny + nu))), 1, _MOST_LAGS))
+        reach = min(_MOST_DELAY, int(np.median([len(segment.Y) for segment in segments])) // 10) if nu else 0
+        while True:  # Missing values spoil every row that reaches back to them.
+            self._most, self._reach = order or most, 0 if delay is not None else reach
+            widest = Structure(Lags(self._most, self._reach + self._most + 1), delay or 0)
+            rows = design(segments, *widest)
+            if rows.complete.sum() >= 0.5 * usable or (most == 1 and not reach):
+                break
+            most, reach = most - (most > max(reach, 1)), reach // 2
+        self._place = {column: k for k, column in enumerate(columns(ny, nu, *widest))}
+        fold = folds(len(rows))
+        self._sums = np.array([products(rows.select(fold == f), weights[fold == f]) for f in range(FOLDS)])
+        self.tolerance = _CHANCE + _WORTH * ny * float(self._sums[..., -1, -1].sum())
+        self.score = cache(self._score)
+
+    def best(self) -> Structure:
+        orders = [self._order] if self._order else range(1, self._most + 1)
+        delay = self._best_delay() if self._delay is None else self._delay
+        order = self._simplest([Structure(Lags(n, n + 1), delay) for n in orders]).lags.outputs
+        return self._simplest(
+            [Structure(Lags(order, n), delay) for n in range(1, (self._most + 2) if self._nu else 2)]
+        )
+
+    def worth_of_input(self, j: int, structure: Structure) -> float:
+        """What input j adds, to the other inputs or to none, beyond chance."""
+        lags = Lags(min(structure.lags.outputs, self._most), min(structure.lags.inputs, self._most + 1))
+        structure = Structure(lags, min(structure.delay, self._delay or self._reach))
+        others = tuple(k for k in range(self._nu) if k != j)
+        gains = (
+            self.score(structure) - self.score(structure, others),
+            self.score(structure, (j,)) - self.score(structure, ()),
+        )
+        return max(gains) - self.tolerance
+
+    def _simplest(self, structures: list[Structure]) -> Structure:
+        good = max(map(self.score, structures)) - self.tolerance
+        return next(structure for structure in structures if self.score(structure) >= good)
+
+    def _best_delay(self) -> int:
+        """Finds the few input lags that explain most, and then drops the first for as long as that is free."""
+        order = min(_PROBE, self._most)
+        width = order + 1
+        first = self._simplest([Structure(Lags(order, width), d) for d in range(self._reach + 1)]).delay
+        if (
+            self.score(Structure(Lags(order, width), first))
+            < self.score(Structure(Lags(order, 1), 0), ()) + self.tolerance
+        ):
+            return 0
+        spans = [
+            Structure(Lags(order, first + width - d), d)
+            for d in range(min(first + order, self._reach), first - 1, -1)
+        ]
+        return self._simplest(spans).delay
+
+    def _score(self, structure: Structure, inputs: tuple[int, ...] | None = None) -> float:
+        """The Gaussian log-likelihood of each fold under the others. `inputs` limits the ones that are used."""
+        ny = self._ny
+        wanted = columns(ny, self._nu, *structure)
+        kept = [self._place[c, lag] for c, lag in wanted if c < ny or inputs is None or c - ny in inputs] + [
+            -1
+        ]
+        held_out = self._sums[..., kept, :][..., kept]
+        whole = held_out.sum(axis=(0, 1))
+        training = held_out.sum(axis=0) - held_out + whole * (ny + 1) / max(whole[-1, -1], 1)
+        scaled, scale = correlation(training[..., ny:, ny:])
+        weights = np.linalg.solve(
+            scaled + 1e-10 * np.eye(len(kept) - ny), training[..., ny:, :ny] / scale[..., None]
+        )
+        mapping = np.concatenate(
+            [np.broadcast_to(np.eye(ny), (*scale.shape[:2], ny, ny)), -(weights / scale[..., None]).mT], -1
+        )
+        noise = mapping @ training @ mapping.mT / np.maximum(training[..., -1:, -1:], 1e-9)
+        white, log_size = whitener(floored(noise, self._floor))
+        mapping = white @ mapping
+        return float(-0.5 * ((mapping @ held_out) * mapping).sum() - (log_size * held_out[..., -1, -1]).sum())
