@@ -18,7 +18,7 @@ def test_the_demo_runs_from_any_folder_and_writes_plain_lines_to_a_pipe(tmp_path
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     first = json.loads(done.stdout)["models"][0]
     assert (first["version"], first["start"]) == (0, 0)
-    assert first["error"] > 0.5
+    assert first["error"] > 0.1
     assert "true nominal  estimated" in done.stderr
     assert "as deployed" in done.stderr
     assert "\x1b" not in done.stderr
@@ -37,7 +37,7 @@ def test_refits_cure_the_demos_model(seed):
                     {"time": each.time, "condition": each.condition, "model_version": versions}
                 )
     first, *_, last = score.summary()["models"]
-    assert first["error"] > 0.5
+    assert first["error"] > 0.1
     assert last["error"] < 0.01
 
 

@@ -64,7 +64,7 @@ def publish(
     model = Model.load(model_file) if model_file else None
     given = own.mapping | Mapping.from_options(maps, time)
     log = open_log(log_file, Mapping(dict(model.mapping) if model else {}) | configured.mapping | given)
-    names = [*model.inputs, *model.outputs] if model else channels_to_send(log)
+    names = [*model.inputs, *model.outputs] if model else channels_to_send(log, warn)
     check_mapped_names(given, names)
     if not (log.has_time or dt or model):
         raise log.error("there is no time. Name its column with --time, or give --dt or --model.")

@@ -10,7 +10,7 @@ from lpha_adapters.mqtt.playback import Parcel
 from lpha_stream.model.model import Model
 from lpha_stream.model.simulation import simulate
 
-GAIN_ERROR = 0.2
+GAIN_ERROR = 0.1
 
 _LAP = 360_000  # samples that are simulated; after them the rover repeats itself
 _FIRST_STICKS, _HEALTHY, _STUCK = 600, (500, 900), (150, 250)  # samples
@@ -25,7 +25,7 @@ class Rover:
 
     @property
     def imperfect_model(self) -> Model:
-        """With a stronger motor than the rover's, so that a healthy wheel looks stuck."""
+        """With a stronger motor than the rover's, so that a healthy wheel often looks stuck."""
         return self.model.replace(B=self.model.B * (1 + GAIN_ERROR))
 
     def condition_at(self, time: float) -> str:

@@ -31,8 +31,8 @@ _FRAME, _LINE = 0.1, 1.0  # seconds
 def run_demo(seconds: float, seed: int, to_stderr: bool) -> dict[str, Any]:
     console = Console(stderr=to_stderr, markup=False, highlight=False)
     console.print(
-        "A simulated rover's wheel sticks now and then. The service tells when, from voltage and speed.\n"
-        f"It starts with a model whose motor is {GAIN_ERROR:.0%} too strong, and refits it as the rover runs.",
+        "A simulated rover's wheel sticks now and then. The service must tell when.\n"
+        f"Its model's motor is {GAIN_ERROR:.0%} too strong at first, and refits correct that.",
         soft_wrap=True,
     )
     log_to_stderr(logging.ERROR)
@@ -42,7 +42,7 @@ def run_demo(seconds: float, seed: int, to_stderr: bool) -> dict[str, Any]:
         broker = BrokerTable(url=f"mqtt://{LOOPBACK}:{free_port()}", username="demo")
         service = Service(Config(model=model_file, broker=broker))
     console.print(
-        f"The broker is at {broker.url}, with topics under lpha/{_ASSET}/. Ctrl-C ends this.\n",
+        f"Topics: lpha/{_ASSET}/# at {broker.url}. Ctrl-C ends the demo.\n",
         soft_wrap=True,
     )
     score = Score(rover.condition_at)

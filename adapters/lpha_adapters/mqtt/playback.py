@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgpack
@@ -29,13 +29,23 @@ class Parcel(NamedTuple):
     rows: int
 
 
-def channels_to_send(log: Log) -> list[str]:
-    """With no model to name them: the mapped channels, and a table's other numbers."""
+def channels_to_send(log: Log, warn: Callable[[str], None]) -> list[str]:
+    """With no model to name them: every number, or of a log with several topics just those mapped, if any."""
     mapped = [name for name in log.mapping.texts if name != TIME]
-    if mapped and len(log.topics()) > 1:
-        return mapped
-    others = [name for name in log.channels if name not in (*log.text_channels, TIME, MAPPED)]
-    return list(dict.fromkeys([*mapped, *others]))
+    unwanted = {*log.text_channels, TIME, MAPPED}
+    topics = [[name for name in names if name not in unwanted] for names in log.topics().values()]
+    if len(topics) == 1:
+        return list(dict.fromkeys([*mapped, *topics[0]]))
+    return mapped or [name for names in topics if names and _is_readable(log, names, warn) for name in names]
+
+
+def _is_readable(log: Log, names: list[str], warn: Callable[[str], None]) -> bool:
+    try:
+        next(log.read(names))
+    except InputError as error:
+        warn(f"{error} It is left out.")
+        return False
+    return True
 
 
 def is_mapped(log: Log) -> bool:

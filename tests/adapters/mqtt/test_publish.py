@@ -8,6 +8,7 @@ from lpha_adapters.cli.main import main
 from lpha_adapters.logs import Readings
 from lpha_adapters.mqtt.playback import parcels
 from lpha_stream import Model
+from tests.adapters.mqtt.network import until
 from tests.adapters.mqtt.services import ROVER, assert_same, replayed, samples
 
 
@@ -52,6 +53,14 @@ def test_values_are_converted_once_whoever_does_it(serve, mosquitto, peer, publi
     publish(tmp_path / "log.csv", *options[by])
     assert_same(peer.estimates(100), replayed(rows))
     assert ("mapped" in peer.got("lpha/rover/telemetry")[0]) == (by != "nobody")
+
+
+def test_a_flight_log_goes_without_the_topics_whose_time_is_stuck(peer, publish, real_data):
+    assert publish(real_data / "logs/px4/sample.ulg", "--rows", ":500")["rows"] == 500
+    messages = until(lambda: len(got := peer.got("lpha/rover/telemetry")) == 500 and got)
+    topics = {key.partition(".")[0] for message in messages for key in message}
+    assert "sensor_combined" in topics
+    assert "commander_state" not in topics
 
 
 def test_a_log_with_no_time_needs_a_period(publish, tmp_path):
