@@ -269,7 +269,9 @@ def _steady(bench: Bench, assets: int, rate: float, batch: int, seconds: float) 
         peer.send_all("flush", [b""])
         offered, cpu = steps * assets / (time.monotonic() - began), process.cpu_percent()
         time.sleep(2)
-        healths = service.stop()["assets"].values()
+        summary = service.stop()
+    healths = summary["assets"].values()
+    lags = [each["lag"] for each in peer.got("lpha/0/health") if each["service"] == summary["service"]]
     yield {
         "assets": assets,
         "messages_per_s": offered,
@@ -277,7 +279,7 @@ def _steady(bench: Bench, assets: int, rate: float, batch: int, seconds: float) 
         "estimated": sum(health["samples"] for health in healths),
         "counts": sum((Counter(health["counts"]) for health in healths), Counter()),
         "refitted_assets": sum(health["last_refit"] is not None for health in healths),
-        "worst_lag_s": max(health["lag"] for health in peer.got("lpha/0/health")),
+        "first_assets_worst_lag_s": max(lags),
         "cpu_percent": cpu,
         "MB_per_tenth": memory,
     }

@@ -41,7 +41,8 @@ class Link:
                     raise
                 if self._connection:
                     said = ""
-                    wait = _FIRST_WAIT if time.monotonic() - began > _STABLE else wait
+                    # Two services with one id throw each other off, which must not spin.
+                    wait = _FIRST_WAIT if time.monotonic() - began > _STABLE else min(wait, _STABLE)
                 if said != (said := str(error)):
                     log.warning("%s Trying again.", said)
             self._connection = None
