@@ -33,6 +33,8 @@ def ideal_calibration(model: Model, false_alarms_per_hour: float = FALSE_ALARMS_
         fault=-math.log(chance),
         centre=(tuple((mean_size * is_size).tolist()),) * len(model.outputs),
         spread=(tuple(spread.tolist()),) * len(model.outputs),
+        middle=(0.0,) * len(model.outputs),
+        wander=(0.0,) * len(model.outputs),
     )
 
 
@@ -43,6 +45,7 @@ def detector(model: Model, calibration: Calibration) -> Record:
     d["condition"] = model.condition_of_mode
     d.is_fault[model.condition_of_mode] = faulty
     d["centre"], d["spread"] = calibration.centre, calibration.spread
+    d["middle"], d["wander"] = calibration.middle, calibration.wander
     d["threshold"], d["fault_evidence"] = calibration.unknown, calibration.fault
     d["raise_after"], d["clear_after"] = (_samples(model, *each) for each in (_RAISE_AFTER, _CLEAR_AFTER))
     # A fault that the model expects back at once is one lasting problem, not many short ones.

@@ -9,7 +9,7 @@ from lpha_stream.inference.estimates import Estimates
 from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model
 
-_TAPE_BYTES = 64 * 2**20
+_TAPE_BYTES = 8 * 2**20
 _UNROLL_FROM = 1_000_000
 
 

@@ -77,6 +77,7 @@ def aligner_record(dt: float, inputs: int, outputs: int) -> Record:
         source=integers(ring, channels),
         # Each channel's rhythm.
         newest=floats(channels),  # the time of its newest reading, or NaN
+        newest_row=integers(channels),
         period=floats(channels),
         regularity=floats(channels),  # the recent share of its intervals that were near the period
         intervals=integers(channels),
@@ -119,8 +120,8 @@ def _settled(a: Record, c: int) -> bool:
         return True
     if c < len(a.input) and a.regularity[c] < _UNTRIED:
         return True
-    if not math.isnan(newest) and not a.intervals[c]:
-        patience = 3
+    if not math.isnan(newest) and not a.intervals[c] and a.rows > a.newest_row[c] + 3 * len(a.newest):
+        return True  # It came once, and may never come again.
     silence = a.clock + (a.open - 1) * a.dt - (a.start if math.isnan(newest) else newest)
     return bool(silence > period + patience * a.dt)
 
@@ -176,7 +177,7 @@ def _learn_rhythm(a: Record, c: int, time: float) -> None:
             a.period[c] = min(interval, LONGEST_GAP * a.dt / _LEAP)
         a.regularity[c] += 0.1 * (regular - a.regularity[c])
     if not interval < 0.0:
-        a.newest[c] = time
+        a.newest[c], a.newest_row[c] = time, a.rows
 
 
 @inlined

@@ -18,6 +18,7 @@ STATISTICS = len(RATES)
 _MEANS = len(MEAN_RATES)
 _CLEAR, _CAP = 0.5, 1.5  # of the threshold
 _IN_PLAY = 0.05  # the recent probability from which one mode alone may explain the residuals
+_MOST_WANDER = 2.0
 _SILENT_PERIODS = 10.0
 _FROZEN_RUN, _FROZEN_MARGIN, _MOVES = 25, 4, 10
 _DRIVEN = 9.0  # times an input's noise
@@ -31,6 +32,8 @@ def detector_record(modes: int, conditions: int, inputs: int, outputs: int) -> R
         is_fault=integers(conditions),
         centre=floats(outputs, STATISTICS),
         spread=floats(outputs, STATISTICS),
+        middle=floats(outputs),
+        wander=floats(outputs),
         threshold=floats(),
         fault_evidence=floats(),
         raise_after=integers(),  # samples
@@ -97,11 +100,13 @@ def _watch_faults(d: Record, estimate: View, evidence: View) -> bool:
 
 
 @inlined
-def _score(d: Record, o: int, evidence: View) -> float:
+def _score(d: Record, o: int, reading: float, evidence: View) -> float:
     """Updates output o's averages, and returns the most spreads by which one is off."""
     modes, ny, worst = len(d.share), len(d.score), 0.0
     for k in range(STATISTICS):
         rate, centre, spread = RATES[k], d.centre[o, k], d.spread[o, k]
+        if k < _MEANS and d.wander[o]:
+            spread = math.sqrt(spread**2 + min(d.wander[o] * abs(reading - d.middle[o]), _MOST_WANDER) ** 2)
         residual, limit = evidence[modes + ny + o], _CAP * d.threshold * spread
         feature = (residual if k < _MEANS else abs(residual)) - centre
         d.average[o, k] = min(max(d.average[o, k] + rate * (feature - d.average[o, k]), -limit), limit)
@@ -110,7 +115,7 @@ def _score(d: Record, o: int, evidence: View) -> float:
             residual = evidence[modes + (2 + mode) * ny + o]
             feature = (residual if k < _MEANS else abs(residual)) - centre
             alone = d.alone[mode, o, k] = d.alone[mode, o, k] + rate * (feature - d.alone[mode, o, k])
-            if d.share[mode] > _IN_PLAY:
+            if d.share[mode] > _IN_PLAY and modes == len(d.prior):
                 off = min(off, abs(alone) if k < _MEANS else alone)
         if off > worst * spread:
             worst = off / spread
@@ -124,7 +129,7 @@ def _watch_unknown(d: Record, y: View, evidence: View) -> bool:
         d.share[mode] += MEAN_RATES[1] * (evidence[mode] - d.share[mode])
     for o in range(len(d.score)):
         if not math.isnan(y[o]):
-            d.score[o] = _score(d, o, evidence)
+            d.score[o] = _score(d, o, y[o], evidence)
         worst = max(worst, d.score[o])
     d.evidence[UNKNOWN] = worst
     d.building[UNKNOWN] = d.building[UNKNOWN] + 1 if worst > _CLEAR * d.threshold else 0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from lpha_stream.kernels.compiling import inlined, kernel
+from lpha_stream.kernels.compiling import inlined, kernel, shared
 from lpha_stream.kernels.hypotheses import merge, prune, weigh_guards
 from lpha_stream.kernels.kalman import dot, observe, sandwich
 from lpha_stream.kernels.lanes import WIDTH, exp, if_above, least, maximum, minimum, sqrt, total
@@ -77,43 +77,47 @@ def _update(f: Record, now: Record, b: int, known: bool, widening: float) -> Non
 
 
 @inlined
-def _normalise(f: Record, weight: View) -> float:
-    """Sets the weights to prior · density · exp(-distance / 2) over their sum, and returns the log of the sum."""
-    nearest, evidence = math.inf, 0.0
-    for b in range(len(weight)):
-        nearest = minimum(nearest, f.distance[b])
-    offset = least(nearest)  # so that the best hypothesis cannot underflow
-    for b in range(len(weight)):
-        weight[b] = f.prior[b] * f.density[b] * exp(0.5 * (offset - f.distance[b]))
-        evidence += weight[b]
-    scale = 1.0 / max(total(evidence), 1e-300)
-    for b in range(len(weight)):
-        weight[b] = if_above(f.prior[b], 0.0, maximum(weight[b] * scale, _LEAST_WEIGHT), 0.0)
-    return float(-math.log(scale) - 0.5 * offset)
-
-
-@inlined
 def _weigh(f: Record, now: Record, label: float) -> int:
     """Bayes' rule: equation (13) of Blackmore et al. Returns the number of readings that it used."""
-    readings = 0
+    weight, readings, nearest, evidence = now.weight, 0, math.inf, 0.0
     for o in range(len(f.y)):
         if not math.isnan(f.y[o]):
             readings += 1
             now.log_likelihood -= 0.5 * f.log_scale[o]
-    for b in range(len(f.prior)):
-        f.prior[b] = now.weight[b]
+    for b in range(len(weight)):
         if f.tails:
             for lane in range(WIDTH):
                 f.distance[b, lane] = (f.tails + readings) * math.log1p(f.distance[b, lane] / f.tails)
-        f.distance[b] += if_above((f.condition[b] - label) * (f.condition[b] - label), 0.0, _RULED_OUT, 0.0)
-    now.log_likelihood += f.tail_scale[readings] + _normalise(f, now.weight)
-    if f.discount < 1.0:
-        for b in range(len(f.prior)):
-            for lane in range(WIDTH):
-                f.distance[b, lane] -= 2.0 * math.log(f.density[b, lane])
-            f.distance[b], f.density[b] = f.distance[b] * f.discount, 1.0
-        _normalise(f, now.weight)
+        mismatch = f.condition[b] - label
+        f.distance[b] += if_above(mismatch * mismatch, 0.0, _RULED_OUT, 0.0)
+        nearest = minimum(nearest, f.distance[b])
+    offset = least(nearest)  # so that the best hypothesis cannot underflow
+    for b in range(len(weight)):
+        f.prior[b] = weight[b]
+        weight[b] *= f.density[b] * exp(0.5 * (offset - f.distance[b]))
+        evidence += weight[b]
+    scale = 1.0 / max(total(evidence), 1e-300)
+    for b in range(len(weight)):
+        weight[b] = if_above(f.prior[b], 0.0, maximum(weight[b] * scale, _LEAST_WEIGHT), 0.0)
+    now.log_likelihood += f.tail_scale[readings] - math.log(scale) - 0.5 * offset
     return readings
+
+
+@shared
+def _discount(f: Record, weight: View) -> None:
+    """Raises each condition's likelihood to a power. The modes within a condition keep their shares."""
+    prior, posterior, whole = f.by_condition[0], f.by_condition[1], 0.0
+    for c in range(len(prior)):
+        prior[c] = posterior[c] = 1e-300
+    for slot in range(len(f.mode)):
+        prior[int(f.condition[0, slot])] += f.prior[0, slot]
+        posterior[int(f.condition[0, slot])] += weight[0, slot]
+    for c in range(len(prior)):
+        prior[c] *= math.exp(f.discount * math.log(posterior[c] / prior[c]))
+        whole += prior[c]
+    for slot in range(len(f.mode)):
+        c = int(f.condition[0, slot])
+        weight[0, slot] = weight[0, slot] / posterior[c] * (prior[c] / whole)
 
 
 @inlined
@@ -141,6 +145,8 @@ def step(f: Record, guards: Record, tape: Record, y: View, u: View) -> Record:
         _update(f, now, b, known, widening)
     readings = _weigh(f, now, y[len(f.y)] if len(y) > len(f.y) else math.nan)
     now.complete = 0 if now.guessed or readings < len(f.y) else 1 + (before.complete if now.age else 0)
+    if f.discount < 1.0:
+        _discount(f, now.weight)
     if f.keep:
         prune(f, now)
     return now

@@ -38,7 +38,7 @@ def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), order))
 
 
-@lower_cast(types.Float, _LanesType)  # type: ignore[untyped-decorator]
+@lower_cast(types.Float, _LanesType)
 def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     first = builder.insert_element(ir.Constant(VECTOR, None), value, cgutils.int32_t(0))
     return _shuffle(builder, first, [0] * WIDTH)

@@ -97,6 +97,7 @@ def filter_record(sizes: Sizes) -> Record:
         distance=lanes(blocks),
         density=lanes(blocks),
         prior=lanes(blocks),
+        by_condition=floats(2, modes),
         expected=lanes(blocks, ny),
         variance=lanes(blocks, ny),
         ranking=integers(blocks * WIDTH),

@@ -5,10 +5,11 @@ run time, so one compilation serves every model. `record.fixed()` is the same me
 part of its type: the same source then compiles to unrolled code for that shape alone.
 """
 
+import functools
 import hashlib
 import math
 import operator
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -89,8 +90,11 @@ class Record:
     def __len__(self) -> int:
         return self._rows or 1
 
-    def __getitem__(self, row: int) -> Any:
-        raise TypeError("only kernels index a record")
+    if TYPE_CHECKING:  # Only kernels can do these.
+
+        def __getitem__(self, row: int) -> "Record": ...
+
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
     def __setitem__(self, name: str, value: Any) -> None:
         getattr(self, name)[...] = value
@@ -103,6 +107,10 @@ class Record:
         self.memory[...] = state[2]
 
     def fixed(self) -> Self:
+        return self._fixed
+
+    @functools.cached_property
+    def _fixed(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, _numba_type_=_RecordType(self._fields, self._table[1:].tolist()))
         return twin

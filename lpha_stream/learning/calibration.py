@@ -2,35 +2,35 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from typing import Any
 
 import numpy as np
 from scipy.signal import lfilter
 
 from lpha_stream.arrays import Array
-from lpha_stream.inference.detector import ideal_calibration
-from lpha_stream.kernels.detection import MEAN_RATES, RATES
+from lpha_stream.inference.detector import detector, ideal_calibration
+from lpha_stream.inference.estimates import Evidence
+from lpha_stream.kernels.detection import FAULTS, MEAN_RATES, RATES, watch
 from lpha_stream.learning.climbing import Stopping
 from lpha_stream.learning.em import refine
 from lpha_stream.learning.maximisation import Freedom, weak_prior
-from lpha_stream.learning.segments import Segment, between, count, evidence, filtered
+from lpha_stream.learning.segments import Segment, between, count, evidence, filtered, runs
 from lpha_stream.learning.structure import FOLDS
 from lpha_stream.model.model import Calibration, Model
 
 _DISCOUNTS = (1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05)
-_CLEAR_GAIN = 0.97  # of the log loss, for a discount to be worth having
-_MOST_SAMPLES = 200_000
+_CLEAR_GAIN = 0.97  # of the Brier score, for a discount to be worth having
 _REFIT = Stopping(iterations=3, gain=0.0)
+_WINDOWS_TO_MEASURE = 10  # independent values of an average, for its spread to be known
+_ODD_LOGS = 0.1  # the share of the logs that may hold trouble which nobody labelled
+_WANDER = 10.0  # times the variance that independent samples would leave in a weight
 
 Fold = tuple[Model, list[Segment]]
+HeldOut = list[tuple[Segment, Evidence]]
 
 
 def cross_fit(model: Model, segments: Sequence[Segment], free: Freedom, pool: Executor) -> list[Fold]:
-    """For each fold, the model refitted without it, and its samples. Whole logs are held out if there are enough."""
-    segments = (
-        between(segments, 0, _MOST_SAMPLES)
-        if count(segments) > _MOST_SAMPLES and segments[0].labels is None
-        else segments
-    )
+    """Each fold's samples, and the model refitted without them. Whole logs are held out if there are enough."""
     if len(segments) < 2 * FOLDS:
         edges = np.linspace(0, count(segments), FOLDS + 1).astype(int)
         parts = [between(segments, *edges[f : f + 2]) for f in range(FOLDS)]
@@ -46,53 +46,113 @@ def cross_fit(model: Model, segments: Sequence[Segment], free: Freedom, pool: Ex
 
 
 def best_discount(folds: Sequence[Fold], pool: Executor) -> float:
-    """Real residuals are correlated, so each sample is less evidence than it seems. Labels show how much less."""
+    """Real residuals are correlated, so a sample is less evidence than it seems. Labels show how much less."""
 
-    def loss(fold: Fold, discount: float) -> float:
+    def brier_score(fold: Fold, discount: float) -> float:
         model, segments = fold
         labels = np.concatenate([segment.labels for segment in segments])
         probabilities = filtered(model.replace(discount=discount), segments).condition_probabilities
-        return float(-np.log(probabilities[labels >= 0, labels[labels >= 0]] + 1e-4).sum())
+        return float(
+            np.square(probabilities - (labels[:, None] == np.arange(len(model.conditions))))[
+                labels >= 0
+            ].sum()
+        )
 
     best, least = 1.0, np.inf
     for discount in _DISCOUNTS:
-        total = sum(pool.map(loss, folds, [discount] * len(folds)))
-        if total < (_CLEAR_GAIN * least - 3 if best == 1 else least):
+        total = sum(pool.map(brier_score, folds, [discount] * len(folds)))
+        if total < _CLEAR_GAIN * least - 1:
             best, least = discount, total
-        elif total > 1.05 * least:
+        elif total > least:
             break
     return best
 
 
-def calibrate(model: Model, folds: Sequence[Fold], false_alarms_per_hour: float) -> Calibration:
-    """Each statistic's spread is what it showed on the held-out samples, but never less than the ideal one."""
+def calibrate(
+    model: Model, folds: Sequence[Fold], false_alarms_per_hour: float, notes: list[str]
+) -> Calibration:
+    held_out = [
+        (segment, evidence(fitted.replace(discount=model.discount), [segment]))
+        for fitted, segments in folds
+        for segment in segments
+    ]
     ideal = ideal_calibration(model, false_alarms_per_hour)
-    residuals = []
-    for fitted, segments in folds:
-        for segment in segments:
-            found = evidence(fitted.replace(discount=model.discount), [segment])
-            residuals.append(np.where(np.isnan(segment.Y), np.nan, found.residuals))
-    centre, spread = np.array(ideal.centre), np.array(ideal.spread)
-    worst = 0.0
-    for o in range(len(model.outputs)):
-        series = [each[np.isfinite(each[:, o]), o] for each in residuals]
-        for k, rate in enumerate(RATES):
-            features = series if k < len(MEAN_RATES) else [np.abs(each) for each in series]
-            centre[o, k] = 0.0 if k < len(MEAN_RATES) else np.concatenate(features).mean()
-            averages = np.concatenate([_average(each - centre[o, k], rate) for each in features])
-            spread[o, k] = max(spread[o, k], np.sqrt(np.mean(averages**2)))
-            worst = max(worst, (np.abs(averages) if k < len(MEAN_RATES) else averages).max() / spread[o, k])
-    return ideal._replace(
-        unknown=round(max(ideal.unknown, 1.1 * worst), 3),
-        fault=round(ideal.fault, 3),
-        centre=_table(centre),
-        spread=_table(spread),
+    middle, wander = _wander(np.concatenate([segment.Y for segment, _ in held_out]))
+    centre, spread, peaks = _spreads(ideal, held_out)
+    heavier = np.quantile(peaks, 1 - _ODD_LOGS, method="higher") - ideal_calibration(model).unknown
+    threshold = ideal.unknown + max(heavier, 0.0)
+    if odd := int((peaks > threshold).sum()):
+        notes.append(
+            f"{odd} of {len(peaks)} held-out stretches would raise `unknown`. Replay the logs to see where."
+        )
+    calibration = Calibration(
+        false_alarms_per_hour,
+        _short(threshold),
+        _short(ideal.fault),
+        *map(_short, (centre, spread)),
+        tuple(middle.tolist()),
+        _short(wander),
     )
+    if model.discount < 1 and any(mode.fault for mode in model.modes):
+        # Between the ideal evidence counted at the discount, and counted in full.
+        options = [
+            calibration._replace(fault=_short(h)) for h in ideal.fault * np.geomspace(1, model.discount, 9)
+        ]
+        calibration = min(options, key=lambda option: _mistakes(model, option, held_out))
+    return calibration
 
 
-def _average(values: Array, rate: float) -> Array:
-    return np.asarray(lfilter([rate], [1, rate - 1], values))
+def _spreads(ideal: Calibration, held_out: HeldOut) -> tuple[Array, Array, Array]:
+    """Each statistic's centre and spread, never below the ideal; and each stretch's largest, in spreads."""
+    centre, spread, peaks = np.array(ideal.centre), np.array(ideal.spread), np.zeros(len(held_out))
+    for o in range(len(centre)):
+        residuals = [found.residuals[np.isfinite(segment.Y[:, o]), o] for segment, found in held_out]
+        if not (samples := sum(map(len, residuals))):
+            continue
+        for k, rate in enumerate(RATES):
+            is_size = k >= len(MEAN_RATES)
+            features = list(map(np.abs, residuals)) if is_size else residuals
+            centre[o, k] = np.concatenate(features).mean() * is_size
+            averages = [
+                lfilter([rate], [1, rate - 1], np.append(0.0, each - centre[o, k])) for each in features
+            ]
+            spread[o, k] = max(spread[o, k], np.sqrt(np.mean(np.concatenate(averages) ** 2)))
+            if samples * rate / 2 < _WINDOWS_TO_MEASURE and k not in (0, len(MEAN_RATES)):
+                spread[o, k] = max(spread[o, k], spread[o, k - 1])
+            peaks = np.maximum(
+                peaks, [(each if is_size else np.abs(each)).max() / spread[o, k] for each in averages]
+            )
+    return centre, spread, peaks
 
 
-def _table(values: Array) -> tuple[tuple[float, ...], ...]:
-    return tuple(tuple(row) for row in values.round(4).tolist())
+def _wander(Y: Array) -> tuple[Array, Array]:
+    """A short log does not show where a slow channel, such as a temperature, may go while all is well."""
+    middle, deviations = np.nanmean(Y, axis=0), np.nan_to_num(Y - np.nanmean(Y, axis=0))
+    variance = deviations.var(axis=0) + 1e-300
+    slow_share = lfilter([MEAN_RATES[1]], [1, MEAN_RATES[1] - 1], deviations, axis=0).var(axis=0) / variance
+    return middle, slow_share * np.sqrt(_WANDER / len(Y) / variance)
+
+
+def _mistakes(model: Model, calibration: Calibration, held_out: HeldOut) -> float:
+    """False `fault` alarms and missed faults. A late alarm counts as part of a miss."""
+    is_fault = np.append(
+        np.bincount(model.condition_of_mode, [mode.fault for mode in model.modes]) > 0, False
+    )
+    mistakes = 0.0
+    for segment, found in held_out:
+        assert segment.labels is not None
+        d, alarmed, stop = detector(model, calibration), np.zeros(len(segment.Y), bool), 0
+        ticks = np.arange(len(alarmed)) * model.dt, segment.Y, segment.U
+        while stop < len(alarmed):
+            stop = watch(d, ticks, found.estimates.rows, found.table, stop)
+            alarmed[max(stop - 1, 0) :] = d.active[FAULTS:].any()
+        faulty = is_fault[segment.labels]
+        mistakes += sum(segment.labels[start] >= 0 and not faulty[start] for start, _ in runs(alarmed))
+        for start, end in runs(faulty):
+            mistakes += 0.5 * (1 - alarmed[start:end].mean()) + 0.5 * (not alarmed[start:end].any())
+    return mistakes
+
+
+def _short(values: Array | float) -> Any:
+    """Tuples of numbers with four digits, for a file that people read."""
+    return tuple(map(_short, values)) if isinstance(values, np.ndarray) else float(f"{values:.4g}")

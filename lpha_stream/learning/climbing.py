@@ -32,18 +32,30 @@ def climb(
     improve: Callable[[P, S], P],
     stopping: Stopping,
     progress: Progress | None = None,
+    extrapolate: Callable[[P, P, float], P] | None = None,
 ) -> tuple[P, S, list[float]]:
     """The best parameters met, their statistics, and the log-likelihood of the start and of each iteration.
 
     An approximate E-step can go downhill, so the last parameters need not be the best.
+    With `extrapolate`, each step carries on past the M-step's answer in the direction from the last answer,
+    by Nesterov's schedule. A step that overshoots is taken back, and the schedule starts again.
     """
     best = parameters, statistics = start, expect(start)
     history, stalls = [float(statistics.log_likelihood)], 0
+    answer, momentum = start, 0
     for iteration in range(stopping.iterations):
         try:
             with np.errstate(all="ignore"):
-                parameters = improve(parameters, statistics)
-                statistics = expect(parameters)
+                last, answer = answer, improve(parameters, statistics)
+                leaps = extrapolate is not None and momentum > 1
+                parameters = (
+                    extrapolate(last, answer, (momentum - 1) / (momentum + 2))
+                    if extrapolate and leaps
+                    else answer
+                )
+                statistics, momentum = expect(parameters), momentum + 1
+                if leaps and not statistics.log_likelihood >= history[-1]:
+                    parameters, statistics, momentum = answer, expect(answer), 0
         except (InputError, np.linalg.LinAlgError):  # The parameters have degenerated.
             break
         if not np.isfinite(statistics.log_likelihood):

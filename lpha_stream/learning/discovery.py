@@ -8,7 +8,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.errors import InputError
-from lpha_stream.learning.climbing import Progress
+from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.design import Design, design
 from lpha_stream.learning.em import MOSTLY_COMPLETE
 from lpha_stream.learning.growth import Growth, find_modes
@@ -17,12 +17,13 @@ from lpha_stream.learning.preparation import filled, noise_floor
 from lpha_stream.learning.segments import Segment, between, count
 from lpha_stream.learning.structure import CrossValidation, Structure
 from lpha_stream.learning.switching import Learner, Switching, expect, learner, typical_weights
-from lpha_stream.model.autoregression import state_space
+from lpha_stream.model.autoregression import own_terms, state_space
 from lpha_stream.model.model import Lags, Mode, Model
 
 MOST_MODES, MOST_FOR_A_CONDITION = 10, 6  # when the number is ours to choose
 _PRICE_OF_A_MODE = 0.001  # in log-likelihood for each sample
 _MOSTLY_LABELLED = 0.5
+_REAL_DATA_FIRMNESS = 8.0  # Neighbouring samples of a real robot are alike, so the prior must count for more.
 _MOST_SAMPLES, _STRETCHES = 60_000, 60  # for the search; EM then runs on all
 _NAMING_SHARE = 0.2  # of the labelled samples that it would have by chance, for a mode to take a name
 
@@ -99,7 +100,7 @@ class Discovery:
     progress: Progress
 
     def __post_init__(self) -> None:
-        self._floor = noise_floor(self.segments)
+        self._floor, self._firmness = noise_floor(self.segments), 1.0
         self._order = self.options.order if self.options.kind != "state-space" else None
 
     def run(self) -> tuple[Switching, Structure]:
@@ -108,6 +109,8 @@ class Discovery:
         samples = sum(len(segment.Y) for segment in self.segments)
         pooled = self.validation(np.ones((samples, 1))).best()
         shortest = pooled._replace(lags=Lags(self._order or 1, 1))
+        if self.conditions and self._has_heavy_tails(pooled):
+            self._firmness = _REAL_DATA_FIRMNESS
         if self.conditions or pooled == shortest or self.options.modes == 1:
             return self._from(pooled)[:2]
         found = [self._from(pooled), self._from(shortest)]
@@ -119,6 +122,14 @@ class Discovery:
             return float(scores[rows].sum() - 0.5 * parameters * np.log(rows.sum() + 1) - price)
 
         return max(found, key=lambda each: merit(each[0], each[2]))[:2]
+
+    def _has_heavy_tails(self, structure: Structure) -> bool:
+        """Whether one mode for each label leaves heavy tails, as real robots do and simulations do not."""
+        rows, learning = self.setting(structure)
+        assert rows.labels is not None
+        weights = (rows.labels[:, None] == np.arange(self.conditions)).astype(float)
+        start = learning.from_weights(rows, weights)._replace(condition=np.arange(self.conditions))
+        return bool(learning.run(start, rows.select(rows.labels >= 0), Stopping(3, 0.0))[0].tails)
 
     def _from(self, structure: Structure) -> tuple[Switching, Structure, Array]:
         """The structure is chosen again once the modes are known. Also gives each row's log-likelihood."""
@@ -147,13 +158,17 @@ class Discovery:
     def setting(
         self, structure: Structure, segments: Sequence[Segment] | None = None
     ) -> tuple[Design, Learner]:
-        rows = design(segments or self.segments, *structure)
+        rows = design(segments or self.segments, structure.lags, structure.delay)
         if rows.complete.sum() < rows.table.shape[1] + 2:
             raise InputError(
-                f"only {rows.complete.sum()} samples have every channel and {structure.lags.outputs} sample(s) before "
-                f"them, and a model needs {rows.table.shape[1] + 2}. Give longer logs, fewer channels or a lower order."
+                f"only {rows.complete.sum()} samples have every channel, and every lag before them. "
+                f"A model needs {rows.table.shape[1] + 2}. Give longer logs, fewer channels or a lower order."
             )
-        return rows, learner(rows, self._floor, self.options.prior_strength, self.options.heavy_tails)
+        inputs, options = self.segments[0].U.shape[1], self.options
+        free = None if structure.coupled else own_terms(rows.outputs, structure.lags, inputs)[None]
+        return rows, learner(
+            rows, self._floor, options.prior_strength * self._firmness, options.heavy_tails, free
+        )
 
     def _unlabelled(self, learning: Learner, rows: Design, least: int) -> Switching:
         modes = self.options.modes

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lpha_stream.arrays import Array, diagonal
+from lpha_stream.arrays import Array, diagonal, root
 from lpha_stream.inference.search import Search
 from lpha_stream.kernels.chain import FIRST
 from lpha_stream.learning import switching as exact
@@ -43,9 +43,21 @@ def refine(
         return model, posterior.weights.sum(axis=0), history
     expect = Expectation(model, segments, search, unrolled)
     model, found, history = climb(
-        model, expect, lambda now, found: maximise(now, found, prior, free), stopping, progress
+        model, expect, lambda now, found: maximise(now, found, prior, free), stopping, progress, _extrapolate
     )
     return model, found.dynamics.samples, history
+
+
+def _extrapolate(last: Model, now: Model, share: float) -> Model:
+    """A covariance moves through its square root, and so stays one. Whatever is pinned stays put."""
+    moved = {
+        name: getattr(now, name) + share * (getattr(now, name) - getattr(last, name)) for name in "ABbCDd"
+    }
+    for name in "QR":
+        old, new = getattr(last, name), getattr(now, name)
+        factor = ((1 + share) * root(new) - share * root(old)) * (diagonal(new) > 0)[..., None]
+        moved[name] = np.where((old == new).all(axis=(1, 2), keepdims=True), new, factor @ factor.mT)
+    return now.replace(**moved)
 
 
 def as_switching(model: Model) -> exact.Switching:
@@ -61,7 +73,10 @@ def _maximise_exactly(
     now, centre = as_switching(model), as_switching(prior.model).linear
     moments = exact.moments(now.linear, rows, exact.typical_weights(now, posterior, rows.outputs))
     weights, noise = regress(
-        now.linear, moments, Belief(centre, prior.samples, prior.precision), free_terms(model, free, "ABb")
+        now.linear,
+        moments,
+        Belief(centre, prior.samples, prior.precision),
+        free_terms(model, free, "ABb")[:, : rows.outputs],
     )
     noise = exact.floored(noise, _LEAST_NOISE * diagonal(centre.noise).min(axis=0) + 1e-300)
     noise = np.where(free["Q"][:, None, None], noise, now.linear.noise)

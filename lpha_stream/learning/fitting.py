@@ -25,7 +25,7 @@ from lpha_stream.model.checks import check_sizes
 from lpha_stream.model.model import Model
 
 _UNROLL_FROM = 10_000  # samples
-_CONVERGED = 1e-5  # log-likelihood for each sample
+_CONVERGED = 2e-5  # log-likelihood for each sample
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,14 @@ def fit(
     init: Model | None = None,
     labels: Any = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
     **options: Any,
 ) -> FitResult:
     """Learns a model from outputs Y (samples, outputs) and inputs U, or from lists of them for several logs.
 
     NaN is a missing value. `labels` names each sample's condition, and may be empty where that is not known.
-    With `init`, EM starts from that model. The other keywords are the fields of `FitOptions`.
+    With `init`, EM starts from that model. `executor` takes the starts and the chains, which by default
+    run on all cores. The other keywords are the fields of `FitOptions`.
     """
     settings = FitOptions(**options)
     if not intake.several_logs(Y):
@@ -67,16 +69,16 @@ def fit(
     segments, conditions = intake.segments_of(Y, U, outputs, inputs), tuple[str, ...]()
     if labels is not None:
         segments, conditions = intake.with_labels(
-            segments, labels, init and init.conditions, settings.only_label
+            segments, labels, init.conditions if init else None, settings.only_label
         )
     elif settings.only_label is not None:
         raise InputError("only_label needs labels.")
     segments, notes = prepare(segments, inputs, outputs)
     # The work comes in many small pieces, which BLAS's own threads would only slow down.
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return _Fit(segments, conditions, settings, pool, progress or (lambda stage, share: None), notes).run(
-            init
-        )
+        return _Fit(
+            segments, conditions, settings, executor or pool, progress or (lambda stage, share: None), notes
+        ).run(init)
 
 
 def _for_start(init: Model, options: FitOptions) -> FitOptions:
@@ -166,4 +168,4 @@ class _Fit:
                 f"The logs last {hours:.2g} h, too short to verify {rate:g} false alarms per hour, which takes "
                 f"{3 / rate:,.3g} h. The alarm thresholds are extrapolated."
             )
-        return model.replace(calibration=calibrate(model, folds, rate))
+        return model.replace(calibration=calibrate(model, folds, rate, self.notes))

@@ -48,6 +48,10 @@ class Growth:
         self.learner, self.rows, self._pool, self._seed = learner, rows, pool, seed
         self._converged = Stopping(iterations=60, gain=0.1 + 2e-5 * len(rows))
 
+    def __getstate__(self) -> dict[str, object]:
+        """What another process needs to do a piece of the work."""
+        return vars(self) | {"_pool": None}
+
     def settle(self, model: Switching) -> Fitted:
         return Fitted(*self.learner.run(model, self.rows, self._converged)[:2])
 
@@ -92,12 +96,12 @@ class Growth:
 
     def differences(self, fitted: Fitted) -> Array:
         """For each pair of modes, the log-likelihood that their samples would lose by sharing dynamics."""
-        model, (pooled, floor, strength, _) = fitted.model, self.learner
+        model, (pooled, floor, strength, _, free) = fitted.model, self.learner
         sums, centre = moments(pooled, self.rows, typical_weights(model, fitted.posterior, self.rows.outputs))
         first, second = np.triu_indices(model.modes, 1)
         both = Moments(np.concatenate([sums, sums[first] + sums[second]]), centre)
         start = Linear(*(np.repeat(each, len(both.sums), axis=0) for each in pooled))
-        noise = regress(start, both, Belief(pooled, np.full(len(both.sums), 0.01 * strength))).noise
+        noise = regress(start, both, Belief(pooled, np.full(len(both.sums), 0.01 * strength)), free).noise
         cost = both.samples * whitener(floored(noise, floor))[1]
         return np.asarray(cost[model.modes :] - cost[first] - cost[second])
 

@@ -7,7 +7,7 @@ import numpy as np
 from lpha_stream.inference.search import Search
 from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.em import refine
-from lpha_stream.learning.maximisation import freedom, weak_prior
+from lpha_stream.learning.maximisation import freedom, structural_pins, weak_prior
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import filled
 from lpha_stream.learning.realisation import Realisation
@@ -24,10 +24,11 @@ def best_kind(
     autoregressive: Model, segments: Sequence[Segment], options: FitOptions, progress: Progress
 ) -> tuple[Model, tuple[str, ...]]:
     """A model of the better kind, and the parameters that only fix its basis."""
+    as_found = autoregressive, structural_pins(autoregressive)
     # Heavy tails are exact only for an autoregression, and several modes to a condition mimic a state anyway.
     plain = not autoregressive.tails and len(autoregressive.modes) == len(autoregressive.conditions)
     if options.kind == "autoregressive" or not (options.kind or plain):
-        return autoregressive, ()
+        return as_found
     realisation, ny = Realisation(autoregressive, filled(segments)), len(autoregressive.outputs)
     if options.kind and options.order:
         return realisation.model(options.order)
@@ -55,9 +56,9 @@ def best_kind(
         if states >= max(scores, key=scores.__getitem__) + 2:
             break
     states = max(scores, key=scores.__getitem__)
-    if options.kind or scores[states] + _PRICE * count(testing) * (states - ny) > trial(autoregressive, ()):
+    if options.kind or scores[states] + _PRICE * count(testing) * (states - ny) > trial(*as_found):
         return realisation.model(states)
-    return autoregressive, ()
+    return as_found
 
 
 def _divide(segments: Sequence[Segment]) -> tuple[list[Segment], list[Segment]]:

@@ -9,9 +9,10 @@ from lpha_stream.arrays import Array, Flags
 from lpha_stream.errors import InputError, suggest
 from lpha_stream.learning.expectation import Statistics
 from lpha_stream.learning.regression import Belief, Linear, normalise, regress
+from lpha_stream.model.autoregression import own_terms, weights_of
 from lpha_stream.model.model import MATRICES, Model
 
-PARAMETERS = (*MATRICES, "initial", "transition")
+PARAMETERS = (*MATRICES, "initial", "transition", "coupling")
 Freedom = dict[str, Flags]
 """For each parameter, the modes in which it may change."""
 
@@ -53,10 +54,28 @@ def freedom(model: Model, pin: Iterable[str] | None = None) -> Freedom:
     return free
 
 
+def structural_pins(model: Model) -> tuple[str, ...]:
+    """An autoregression whose outputs do not read each other was fitted that way on purpose."""
+    ny = len(model.outputs)
+    uncoupled = (
+        model.lags
+        and ny > 1
+        and not (weights_of(model) * ~own_terms(ny, model.lags, len(model.inputs))).any()
+    )
+    return ("coupling",) if uncoupled else ()
+
+
 def free_terms(model: Model, free: Freedom, names: str) -> Flags:
-    """(modes, terms), for the matrices that multiply the states, the inputs and 1."""
-    return np.repeat(
-        np.column_stack([free[name] for name in names]), [len(model.states), len(model.inputs), 1], 1
+    """As `regress` takes it, for the matrices that multiply the states, the inputs and 1."""
+    sizes = [len(model.states), len(model.inputs), 1]
+    terms = np.repeat(np.column_stack([free[name] for name in names]), sizes, axis=1)[:, None]
+    if not model.lags or free["coupling"].all() or names != "ABb":
+        return terms
+    return (
+        terms
+        & own_terms(len(model.outputs), model.lags, len(model.inputs))[
+            np.arange(len(model.states)) % len(model.outputs)
+        ]
     )
 
 
@@ -92,7 +111,7 @@ def maximise(model: Model, statistics: Statistics, prior: Prior, free: Freedom) 
     # A prior of any strength counts as at most one more segment.
     segments, known = np.minimum(prior.samples, 1.0), ~np.isnan(model.V[:, 0, 0])
     start, centre = (Linear(each.mu[..., None], np.nan_to_num(each.V)) for each in (model, prior.model))
-    mu, V = regress(start, statistics.start, Belief(centre, segments), (known & free["mu"])[:, None])
+    mu, V = regress(start, statistics.start, Belief(centre, segments), (known & free["mu"])[:, None, None])
     found |= {"mu": mu[..., 0], "V": np.where(known[:, None, None], V, np.nan)}
     for name in ("Q", "R", "V"):
         found[name] = np.where(free[name][:, None, None], found[name], getattr(model, name))

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from lpha_stream.arrays import Array
+from lpha_stream.arrays import Array, Flags
 from lpha_stream.errors import InputError
 from lpha_stream.learning.segments import Segment, count, without_parking
 
@@ -23,7 +23,7 @@ def prepare(
     for name, column in zip(names, values.T, strict=True):
         if not np.isfinite(column).any():
             raise InputError(f"{name!r} has no values in these logs.")
-        if (absurd := _absurd(column)).any():
+        if (absurd := _absurd(column, name in outputs)).any():
             notes.append(
                 f"{absurd.sum():,} absurd value(s) of {name!r} were left out, such as {column[absurd][0]:g}."
             )
@@ -57,8 +57,8 @@ def prepare(
     return moving, notes
 
 
-def _absurd(column: Array) -> np.ndarray:
-    """Values far outside the usual range, and single samples that leap far out and straight back."""
+def _absurd(column: Array, is_output: bool) -> Flags:
+    """Values far outside the usual range, and single readings that leap far out and straight back."""
     finite = np.isfinite(column)
     absurd, values = np.isinf(column), column[finite]
     if len(values) < 20:
@@ -72,7 +72,7 @@ def _absurd(column: Array) -> np.ndarray:
         else np.abs(values) > 1e25
     )
     steps = np.diff(np.where(far, low, values))
-    leap = _SPIKE * np.quantile(np.abs(steps), 0.95, method="lower")
+    leap = is_output * _SPIKE * np.quantile(np.abs(steps), 0.95, method="lower")
     far[1:-1] |= (
         (leap > 0) & (np.minimum(np.abs(steps[:-1]), np.abs(steps[1:])) > leap) & (steps[:-1] * steps[1:] < 0)
     )

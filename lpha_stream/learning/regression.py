@@ -53,21 +53,31 @@ class Belief(NamedTuple):
     precision: Array | float = 0.0  # (terms,), in addition to that of the samples
 
 
+def solve(normal: Array, pull: Array, free: Flags) -> Array:
+    """W with W normal = pull, among the free entries. `free` has one row for all of W's, or one for each."""
+    scaled, scale = correlation(normal[..., None, :, :] * free[..., None] * free[..., None, :])
+    scaled_pull = (pull * free / scale).reshape(*scale.shape[:-1], -1, pull.shape[-1])
+    solution = np.linalg.solve(scaled + _RIDGE * np.eye(pull.shape[-1]), scaled_pull.mT)
+    return np.asarray(solution.mT.reshape(pull.shape) / scale)
+
+
 def regress(now: Linear, moments: Moments, prior: Belief, free: Flags | None = None) -> Linear:
-    """Equations (20) to (25) of Blackmore et al. `free` (modes, terms) marks the weights that may change."""
+    """Equations (20) to (25) of Blackmore et al.
+
+    `free` (modes, 1, terms) marks the weights that may change. If it has a row for each target instead,
+    each target gets its own least squares.
+    """
     targets, terms = now.weights.shape[1:]
-    free = np.ones((len(now.weights), terms), bool) if free is None else free
-    if not free[:, -1].all():
+    free = np.ones((1, 1, terms), bool) if free is None else free
+    if not free[..., -1].all():
         moments = moments.uncentred()
     sums, centre = moments
     precision = prior.samples[:, None, None] * moments.typical + np.eye(terms) * prior.precision
     gap = prior.centre.weights - now.weights
     gap[..., -1] += gap @ centre
-    normal = (sums[:, targets:, targets:] + precision) * free[:, None] * free[..., None]
+    normal = sums[:, targets:, targets:] + precision
     normal += np.eye(terms) * (moments.samples[:, None, None] * (_RESOLUTION * centre) ** 2)
-    pull = (sums[:, :targets, targets:] + gap @ precision) * free[:, None]
-    scaled, scale = correlation(normal)
-    change = np.linalg.solve(scaled + _RIDGE * np.eye(terms), (pull / scale[:, None]).mT).mT / scale[:, None]
+    change = solve(normal, sums[:, :targets, targets:] + gap @ precision, free)
 
     residual = np.concatenate([np.broadcast_to(np.eye(targets), now.noise.shape), -change], axis=2)
     scatter = residual @ sums @ residual.mT + prior.samples[:, None, None] * prior.centre.noise

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpha_stream.arrays import Array, Integers, correlation
+from lpha_stream.arrays import Array, Integers
 from lpha_stream.learning.design import columns, design
+from lpha_stream.learning.regression import solve
 from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.switching import floored, products, whitener
+from lpha_stream.model.autoregression import own_terms
 from lpha_stream.model.model import Lags
 
 FOLDS = 4
@@ -18,11 +20,13 @@ _MOST_LAGS, _MOST_DELAY, _MOST_STATES = 8, 30, 24
 _PROBE = 3  # lags, while the delay is sought
 _WORTH = 0.002  # the log-likelihood for each reading that pays for a larger model...
 _CHANCE = 4.0  # ...beyond this much in all
+_COUPLING = 8.0
 
 
 class Structure(NamedTuple):
     lags: Lags
     delay: int
+    coupled: bool = True  # whether each output reads the other outputs' past
 
 
 def folds(samples: int) -> Integers:
@@ -44,11 +48,11 @@ class CrossValidation:
         while True:  # Missing values spoil every row that reaches back to them.
             self._most, self._reach = order or most, 0 if delay is not None else reach
             widest = Structure(Lags(self._most, self._reach + self._most + 1), delay or 0)
-            rows = design(segments, *widest)
+            rows = design(segments, widest.lags, widest.delay)
             if rows.complete.sum() >= 0.5 * usable or (most == 1 and not reach):
                 break
             most, reach = most - (most > max(reach, 1)), reach // 2
-        self._place = {column: k for k, column in enumerate(columns(ny, nu, *widest))}
+        self._place = {column: k for k, column in enumerate(columns(ny, nu, widest.lags, widest.delay))}
         fold = folds(len(rows))
         self._sums = np.array([products(rows.select(fold == f), weights[fold == f]) for f in range(FOLDS)])
         self.tolerance = _CHANCE + _WORTH * ny * float(self._sums[..., -1, -1].sum())
@@ -57,15 +61,18 @@ class CrossValidation:
     def best(self) -> Structure:
         orders = [self._order] if self._order else range(1, self._most + 1)
         delay = self._best_delay() if self._delay is None else self._delay
-        order = self._simplest([Structure(Lags(n, n + 1), delay) for n in orders]).lags.outputs
-        return self._simplest(
-            [Structure(Lags(order, n), delay) for n in range(1, (self._most + 2) if self._nu else 2)]
-        )
+        found = []
+        for coupled in (False, True) if self._ny > 1 else (True,):
+            order = self._simplest([Structure(Lags(n, n + 1), delay, coupled) for n in orders]).lags.outputs
+            spans = range(1, self._most + 2 if self._nu else 2)
+            found.append(self._simplest([Structure(Lags(order, n), delay, coupled) for n in spans]))
+        # Channels that drift seem to explain each other, until they drift on. So coupling must gain clearly.
+        return self._simplest(found, _COUPLING * self.tolerance)
 
     def worth_of_input(self, j: int, structure: Structure) -> float:
         """What input j adds, to the other inputs or to none, beyond chance."""
         lags = Lags(min(structure.lags.outputs, self._most), min(structure.lags.inputs, self._most + 1))
-        structure = Structure(lags, min(structure.delay, self._delay or self._reach))
+        structure = structure._replace(lags=lags, delay=min(structure.delay, self._delay or self._reach))
         others = tuple(k for k in range(self._nu) if k != j)
         gains = (
             self.score(structure) - self.score(structure, others),
@@ -73,8 +80,8 @@ class CrossValidation:
         )
         return max(gains) - self.tolerance
 
-    def _simplest(self, structures: list[Structure]) -> Structure:
-        good = max(map(self.score, structures)) - self.tolerance
+    def _simplest(self, structures: list[Structure], tolerance: float | None = None) -> Structure:
+        good = max(map(self.score, structures)) - (tolerance or self.tolerance)
         return next(structure for structure in structures if self.score(structure) >= good)
 
     def _best_delay(self) -> int:
@@ -96,20 +103,15 @@ class CrossValidation:
     def _score(self, structure: Structure, inputs: tuple[int, ...] | None = None) -> float:
         """The Gaussian log-likelihood of each fold under the others. `inputs` limits the ones that are used."""
         ny = self._ny
-        wanted = columns(ny, self._nu, *structure)
-        kept = [self._place[c, lag] for c, lag in wanted if c < ny or inputs is None or c - ny in inputs] + [
-            -1
-        ]
+        wanted = columns(ny, self._nu, structure.lags, structure.delay)
+        kept = [*(self._place[column] for column in wanted), -1]
         held_out = self._sums[..., kept, :][..., kept]
         whole = held_out.sum(axis=(0, 1))
         training = held_out.sum(axis=0) - held_out + whole * (ny + 1) / max(whole[-1, -1], 1)
-        scaled, scale = correlation(training[..., ny:, ny:])
-        weights = np.linalg.solve(
-            scaled + 1e-10 * np.eye(len(kept) - ny), training[..., ny:, :ny] / scale[..., None]
-        )
-        mapping = np.concatenate(
-            [np.broadcast_to(np.eye(ny), (*scale.shape[:2], ny, ny)), -(weights / scale[..., None]).mT], -1
-        )
+        free = np.array([[*(c < ny or inputs is None or c - ny in inputs for c, _ in wanted[ny:]), True]])
+        free = free if structure.coupled else free & own_terms(ny, structure.lags, self._nu)
+        weights = solve(training[..., ny:, ny:], training[..., :ny, ny:], free)
+        mapping = np.concatenate([np.broadcast_to(np.eye(ny), (*weights.shape[:-1], ny)), -weights], axis=-1)
         noise = mapping @ training @ mapping.mT / np.maximum(training[..., -1:, -1:], 1e-9)
         white, log_size = whitener(floored(noise, self._floor))
         mapping = white @ mapping

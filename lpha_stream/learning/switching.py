@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpha_stream.arrays import Array, Integers, correlation, diagonal
+from lpha_stream.arrays import Array, Flags, Integers, correlation, diagonal
 from lpha_stream.inference.engine import tail_scale
 from lpha_stream.kernels import chain
 from lpha_stream.learning.climbing import Stopping, climb
@@ -133,12 +133,13 @@ class Learner(NamedTuple):
     floor: Array  # the least variance of each output's noise
     strength: float  # of the prior, in samples
     learn_tails: bool
+    free: Flags | None = None  # as `regress` takes it
 
     def estimate(self, near: Switching, rows: Design, weights: Array, counts: Array) -> Switching:
         """The M-step, for these weights (samples, modes) and counts of transitions."""
         modes = near.modes
         prior = Belief(self.pooled, np.full(modes, self.strength))
-        weights_of_terms, noise = regress(near.linear, moments(near.linear, rows, weights), prior)
+        weights_of_terms, noise = regress(near.linear, moments(near.linear, rows, weights), prior, self.free)
         # No change of mode is impossible. A log's end may hide one, so each counts as a change unseen.
         unseen = 0.5 + (rows.guard == chain.FIRST).sum() / modes
         imagined = (np.eye(modes) + unseen / modes) * min(self.strength, 1.0)
@@ -172,19 +173,19 @@ class Learner(NamedTuple):
         return self.estimate(near, rows, weights, counts[None])
 
 
-def learner(rows: Design, floor: Array, prior: float, learn_tails: bool) -> Learner:
+def learner(
+    rows: Design, floor: Array, prior: float, learn_tails: bool, free: Flags | None = None
+) -> Learner:
     ny, terms = rows.outputs, rows.table.shape[1] - rows.outputs
     weights = np.zeros((1, ny, terms))
     weights[0, :, -1] = rows.centre[:ny]
-    pooled = Linear(weights, np.eye(ny)[None])
     for _ in range(2):  # The second pass recovers the digits that the first loses to large residuals.
-        pooled = regress(
-            pooled._replace(noise=np.eye(ny)[None]),
-            moments(pooled, rows, np.ones((len(rows), 1))),
-            Belief(pooled, np.zeros(1)),
+        start = Linear(weights, np.eye(ny)[None])
+        weights, noise = regress(
+            start, moments(start, rows, np.ones((len(rows), 1))), Belief(start, np.zeros(1)), free
         )
-    floor = np.maximum(floor, 1e-5 * diagonal(pooled.noise[0]))
-    return Learner(pooled._replace(noise=floored(pooled.noise, floor)), floor, prior * (ny + 1), learn_tails)
+    floor = np.maximum(floor, 1e-5 * diagonal(noise[0]))
+    return Learner(Linear(weights, floored(noise, floor)), floor, prior * (ny + 1), learn_tails, free)
 
 
 def _best_tails(posterior: Posterior, rows: Design) -> float | None:

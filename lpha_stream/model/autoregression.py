@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lpha_stream.arrays import Array
+from lpha_stream.arrays import Array, Flags
 from lpha_stream.model.model import Lags, Model
 
 
@@ -47,6 +47,16 @@ def state_space(
 
 def weights_of(model: Model) -> Array:
     return np.concatenate([model.A, model.B, model.b[..., None]], axis=2)[:, : len(model.outputs)]
+
+
+def own_terms(outputs: int, lags: Lags, inputs: int) -> Flags:
+    """(outputs, terms): all the terms but the other outputs' past."""
+    return np.hstack(
+        [
+            np.tile(np.eye(outputs, dtype=bool), lags.outputs),
+            np.ones((outputs, inputs * lags.inputs + 1), bool),
+        ]
+    )
 
 
 def join_lags(A: Array, B: Array, b: Array) -> Array:

@@ -49,6 +49,8 @@ def check(model: "Model") -> None:
         tables, shape = (model.calibration.centre, model.calibration.spread), (len(model.outputs), STATISTICS)
         if any([len(row) for row in table] != [STATISTICS] * shape[0] for table in tables):
             raise InputError(f"calibration: centre and spread need {shape[0]} rows of {shape[1]} numbers.")
+        if {len(model.calibration.middle), len(model.calibration.wander)} != {shape[0]}:
+            raise InputError("calibration: middle and wander need one number for each output.")
     for name, axes in AXES.items():
         _check_matrices(model, name, axes)
     if model.initial.shape != (len(model.modes),):

@@ -56,6 +56,8 @@ class _Calibration(Schema):
     fault: PositiveFloat
     centre: tuple[tuple[float, ...], ...]
     spread: tuple[tuple[PositiveFloat, ...], ...]
+    middle: tuple[float, ...]
+    wander: tuple[float, ...]
 
 
 class _File(Schema):
@@ -98,7 +100,7 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
         **file.model_dump(
             include={"dt", "input_delay", "guard_delay", "tails", "discount", "version", "mapping"}
         ),
-        calibration=file.calibration and Calibration(**file.calibration.model_dump()),
+        calibration=Calibration(**file.calibration.model_dump()) if file.calibration else None,
         mu=_stack(file, "mu", sizes),
         V=_stack(file, "V", sizes, absent=np.nan),
         modes=tuple(Mode(m.name, m.condition or m.name, m.fault, m.samples) for m in file.modes),

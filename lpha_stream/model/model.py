@@ -44,6 +44,9 @@ class Calibration(NamedTuple):
     """The evidence, as a log-likelihood ratio, that raises a `fault` alarm."""
     centre: tuple[tuple[float, ...], ...]  # for each output, of each statistic
     spread: tuple[tuple[float, ...], ...]
+    middle: tuple[float, ...]  # each output's mean
+    wander: tuple[float, ...]
+    """How much each output's mean residual is in doubt, for each unit that the output is from its mean."""
 
 
 class Joint(NamedTuple):
@@ -88,7 +91,7 @@ class Model:
     tails: float | None = None
     """The degrees of freedom of Student-t noise. None is Gaussian."""
     discount: float = 1.0
-    """The power to which each sample's likelihood is raised, when modes are weighed."""
+    """The power to which each sample's likelihood is raised, when conditions are weighed."""
     calibration: Calibration | None = None
     version: int = 0
     mapping: Mapping[str, str] = field(default_factory=dict)

@@ -35,6 +35,10 @@ class Ticks(NamedTuple):
         return self.rows[:, SOURCE]
 
     @property
+    def values(self) -> Array:
+        return self.rows[:, CHANNELS:]
+
+    @property
     def U(self) -> Array:
         return self.rows[:, CHANNELS : CHANNELS + self.inputs].copy()
 

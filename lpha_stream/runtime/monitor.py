@@ -42,7 +42,8 @@ class Monitor:
         self._engine = LaggedEngine(model, Search(self.settings.hypotheses), self.settings.lag)
         self._watch = Watch(model)
         self._upkeep = Upkeep(model, self.settings)
-        self._waiting = self._aligner.expire()  # ticks whose estimate is held back by the lag
+        # The ticks whose estimate the lag holds back.
+        self._waiting = self._aligner.whole(np.empty(0), np.empty((0, len(self.channels))))
         self._absurd, self._rate_noticed, self._time = 0, False, 0.0
         self._compile()
 
@@ -112,6 +113,7 @@ class Monitor:
         """Records that the samples between these times were shed before they got here."""
         reason = f"Samples came faster than they could be handled, and {end - start:.3g} s went unobserved."
         raised = self._watch.raise_("overload", Alarm("overload", start, start, reason, self.model.version))
+        self._upkeep.window.cut()
         return [raised, self._watch.clear("overload", end)]
 
     def _table(self, time: ArrayLike, readings: Mapping[str, Any] | ArrayLike) -> tuple[Array, Array]:
@@ -135,6 +137,7 @@ class Monitor:
         for segment in ticks.segments():
             if segment.starts_segment:
                 self._engine.restart()
+                self._upkeep.window.cut()
             while len(segment.rows) >= (due := self._upkeep.ticks_to_refit):
                 events += self._estimate(segment.part(None, due))
                 if job := self._upkeep.job(self.model, self.alarms):
@@ -153,9 +156,7 @@ class Monitor:
         start = 0
         for stop, changes in self._watch.scan(readings, evidence):
             part = ticks.part(start, stop)
-            if not self._upkeep.paused(self.alarms):
-                self._upkeep.keep(part.rows)
-            self._upkeep.count(stop - start)
+            self._upkeep.take(part.values, self.alarms)
             events += self._publish(part, due[max(start - held_back, 0) : max(stop - held_back, 0)])
             events += self._note(changes())
             start = stop

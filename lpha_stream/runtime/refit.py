@@ -13,11 +13,11 @@ from lpha_stream.inference.search import Search
 from lpha_stream.learning.climbing import Stopping, climb
 from lpha_stream.learning.em import refine
 from lpha_stream.learning.expectation import Expectation, Statistics
-from lpha_stream.learning.maximisation import Freedom, Prior, freedom, maximise
+from lpha_stream.learning.maximisation import Freedom, Prior, freedom, maximise, structural_pins
 from lpha_stream.learning.meaning import occurring, recall_lost, shifted
 from lpha_stream.learning.segments import Segment, between, count, evidence, filtered, without_parking
 from lpha_stream.model.model import MATRICES, Model
-from lpha_stream.runtime.alignment import Ticks
+from lpha_stream.runtime.window import Chunk, segments
 
 _TRAINING_SHARE = 0.75
 _FEWEST_SAMPLES = 100
@@ -71,7 +71,7 @@ class RefitJob:
 
     current: Model
     baseline: Model
-    ticks: Ticks
+    window: tuple[Chunk, ...]
     commissioning: bool
     """The model has not yet been seen to explain the robot, so all of its modes may be off together."""
 
@@ -100,7 +100,9 @@ class RefitJob:
         return self._outcome("the candidate confused its conditions", gain=gain)
 
     def _outcome(self, reason: str, model: Model | None = None, gain: float | None = None) -> Refit:
-        return Refit(model, reason, len(self.ticks.rows), gain, self.current.version)
+        return Refit(
+            model, reason, sum(len(chunk.values) for chunk in self.window), gain, self.current.version
+        )
 
     def _best(self, present: Integers, standing: float) -> _Candidate:
         best = self._fit(self.current, present)
@@ -130,7 +132,7 @@ class RefitJob:
 
     @cached_property
     def _segments(self) -> list[Segment]:
-        return without_parking([Segment(ticks.Y, ticks.U) for ticks in self.ticks.segments()])
+        return without_parking(segments(self.window, len(self.current.inputs)))
 
     @cached_property
     def _inputs(self) -> Array:
@@ -192,7 +194,7 @@ class RefitJob:
 
     def _freedom(self, part: Model) -> Freedom:
         """The states keep their meaning, and one window says nothing of how logs begin."""
-        return freedom(part, ("C", "D", "d", "mu", "V", "initial"))
+        return freedom(part, ("C", "D", "d", "mu", "V", "initial", *structural_pins(part)))
 
     def _assemble(self, candidate: _Candidate, absent: Model) -> Model:
         """The whole model. The probability of entering a mode that did not occur is left alone."""
@@ -200,6 +202,6 @@ class RefitJob:
         for name, whole in fields.items():
             whole[modes] = getattr(candidate.model, name)
         transitions = self.current.transitions.copy()
-        among = np.ix_(range(len(transitions)), modes, modes)
+        among = np.ix_(np.arange(len(transitions)), modes, modes)
         transitions[among] = candidate.model.transitions * transitions[among].sum(axis=2, keepdims=True)
         return self.current.replace(**fields, transitions=transitions, version=self.current.version + 1)

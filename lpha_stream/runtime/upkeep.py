@@ -18,7 +18,7 @@ class Upkeep:
     def __init__(self, model: Model, settings: Settings) -> None:
         self.baseline, self._settings = model, settings
         self.commissioning = settings.refit and not model.calibration
-        self.window = Window(settings.window if settings.refit else 1, len(model.inputs), len(model.outputs))
+        self.window = Window(settings.window, len(model.inputs + model.outputs))
         self.interval = min(_FIRST_REFIT, settings.refit_every)
         self.ticks_to_refit = self.interval if settings.refit else sys.maxsize
 
@@ -26,16 +26,14 @@ class Upkeep:
         """A fault that the model knows is something to learn from. Any other trouble is not."""
         return not self.commissioning and any(alarm.kind != "fault" for alarm in alarms)
 
-    def keep(self, rows: Array) -> None:
-        if self._settings.refit:
-            self.window.extend(rows)
-
-    def count(self, ticks: int) -> None:
-        self.ticks_to_refit -= ticks
+    def take(self, values: Array, alarms: list[Alarm]) -> None:
+        self.ticks_to_refit -= len(values)
+        if self._settings.refit and not self.paused(alarms):
+            self.window.extend(values)
 
     def discard(self, ticks: int) -> None:
         """Drops the samples since an alarm's likely onset, and as many again: the onset is noticed late."""
-        self.window.discard(2 * ticks)
+        self.window.cut(2 * ticks)
 
     def job(self, model: Model, alarms: list[Alarm]) -> RefitJob | None:
         """The refit that is due now, unless refits are paused."""
@@ -43,7 +41,7 @@ class Upkeep:
         return (
             None
             if self.paused(alarms)
-            else RefitJob(model, self.baseline, self.window.ticks(), self.commissioning)
+            else RefitJob(model, self.baseline, self.window.chunks(), self.commissioning)
         )
 
     def review(self, refit: Refit, model: Model, explained: bool) -> None:
@@ -57,6 +55,6 @@ class Upkeep:
             return None
         size, output, expected, observed = refit.drift
         culprit = Culprit(self.baseline.outputs[output], expected, observed)
-        reason = f"Refits have carried the model far from version {self.baseline.version}, most of all for {culprit.name}."
+        reason = f"Refits have carried the model far from its baseline, most of all for {culprit.name}."
         onset = time - refit.samples * self.baseline.dt
         return Alarm("drift", time, onset, reason, refit.model.version, None, size, (culprit,))

@@ -1,42 +1,66 @@
 """The most recent ticks, for refits."""
 
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from lpha_stream.arrays import Array
-from lpha_stream.kernels.alignment import CHANNELS, FIRST
-from lpha_stream.runtime.alignment import Ticks
+from lpha_stream.learning.segments import Segment
+
+_CHUNK = 500  # ticks
+
+
+class Chunk(NamedTuple):
+    values: Array  # (ticks, inputs + outputs), never changed
+    starts_segment: bool
 
 
 class Window:
-    """A ring of fixed size."""
+    """Kept in chunks that jobs share, so that a waiting job costs almost no memory."""
 
-    def __init__(self, size: int, inputs: int, outputs: int) -> None:
-        self._rows, self._inputs = np.empty((size, CHANNELS + inputs + outputs)), inputs
-        self._end = self._length = 0
-        self._broken = False
+    def __init__(self, size: int, channels: int) -> None:
+        self._size, self._chunks, self._sealed = size, deque[Chunk](), 0
+        self._open, self._filled, self._starts_segment = np.empty((_CHUNK, channels)), 0, True
 
-    def __len__(self) -> int:
-        return self._length
+    def extend(self, values: Array) -> None:
+        while len(values):
+            taken = min(len(values), _CHUNK - self._filled)
+            self._open[self._filled : self._filled + taken] = values[:taken]
+            values, self._filled = values[taken:], self._filled + taken
+            if self._filled == _CHUNK:
+                self._seal()
 
-    def extend(self, rows: Array) -> None:
-        size, rows = len(self._rows), rows[-len(self._rows) :]
-        before_wrap = min(len(rows), size - self._end)
-        self._rows[self._end : self._end + before_wrap] = rows[:before_wrap]
-        if self._broken and len(rows):
-            self._rows[self._end, FIRST], self._broken = 1, False
-        if before_wrap < len(rows):
-            self._rows[: len(rows) - before_wrap] = rows[before_wrap:]
-        self._end, self._length = (self._end + len(rows)) % size, min(self._length + len(rows), size)
+    def cut(self, latest: int = 0) -> None:
+        """Drops this many of the latest ticks. Those that come next start a new segment."""
+        self._seal()
+        while latest and self._chunks:
+            values, starts_segment = self._chunks.pop()
+            if len(values) > latest:
+                self._chunks.append(Chunk(values[:-latest], starts_segment))
+            dropped = min(latest, len(values))
+            latest, self._sealed = latest - dropped, self._sealed - dropped
+        self._starts_segment = True
 
-    def discard(self, latest: int) -> None:
-        """Drops the latest ticks. Those that come next start a new segment."""
-        latest = min(latest, self._length)
-        self._end, self._length, self._broken = (
-            (self._end - latest) % len(self._rows),
-            self._length - latest,
-            True,
-        )
+    def chunks(self) -> tuple[Chunk, ...]:
+        """Oldest first."""
+        chunks = [*self._chunks, Chunk(self._open[: self._filled].copy(), self._starts_segment)]
+        excess = self._sealed + self._filled - self._size
+        for k, (values, starts_segment) in enumerate(chunks):
+            chunks[k], excess = Chunk(values[max(excess, 0) :], starts_segment), excess - len(values)
+        return tuple(chunk for chunk in chunks if len(chunk.values))
 
-    def ticks(self) -> Ticks:
-        """A copy, oldest first."""
-        return Ticks(self._rows[np.arange(self._end - self._length, self._end)], self._inputs)
+    def _seal(self) -> None:
+        if self._filled:
+            self._chunks.append(Chunk(self._open[: self._filled].copy(), self._starts_segment))
+            self._sealed, self._filled, self._starts_segment = self._sealed + self._filled, 0, False
+        while self._chunks and self._sealed - len(self._chunks[0].values) >= self._size:
+            self._sealed -= len(self._chunks.popleft().values)
+
+
+def segments(chunks: Sequence[Chunk], inputs: int) -> list[Segment]:
+    starts = [k for k, chunk in enumerate(chunks) if chunk.starts_segment or not k]
+    groups = (chunks[start:stop] for start, stop in zip(starts, [*starts[1:], None], strict=False))
+    tables = (np.concatenate([chunk.values for chunk in group]) for group in groups)
+    return [Segment(table[:, inputs:].copy(), table[:, :inputs].copy()) for table in tables]
