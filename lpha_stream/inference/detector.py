@@ -14,6 +14,7 @@ from lpha_stream.model.model import Calibration, Model
 
 FALSE_ALARMS_PER_HOUR = 0.01
 _MODEL_ERROR = 0.05  # in standard deviations: no model's residuals average exactly zero
+_LEAST_SIZE_SPREAD = 0.12  # Noise comes and goes with the work, so it must nearly double to be a symptom.
 _RAISE_AFTER, _CLEAR_AFTER = (3, 0.25), (10, 0.15)  # at least so many samples, and seconds
 _INTERMITTENT, _INTERMITTENT_CLEAR = 1.0, 5.0  # seconds
 _SILENT_AFTER = (10, 5.0)
@@ -26,6 +27,7 @@ def ideal_calibration(model: Model, false_alarms_per_hour: float = FALSE_ALARMS_
     rates, mean_size = np.array(RATES), math.sqrt(2 / math.pi)
     # An average of sizes is skewed. The wider spread matches its upper tail, at the rates in use.
     spread = np.sqrt(rates / (2 - rates) + _MODEL_ERROR**2) * np.where(is_size, 0.68, 1.0)
+    spread = np.maximum(spread, is_size * _LEAST_SIZE_SPREAD)
     tests = len(model.outputs) * (2 * len(MEAN_RATES) + len(SIZE_RATES)) / 2
     return Calibration(
         false_alarms_per_hour,

@@ -79,8 +79,10 @@ def calibrate(
     ideal = ideal_calibration(model, false_alarms_per_hour)
     middle, wander = _wander(np.concatenate([segment.Y for segment, _ in held_out]))
     centre, spread, peaks = _spreads(ideal, held_out)
-    heavier = np.quantile(peaks, 1 - _ODD_LOGS, method="higher") - ideal_calibration(model).unknown
-    threshold = ideal.unknown + max(heavier, 0.0)
+    # A statistic with heavier tails than the normal's is widened, until few stretches would set it off.
+    usual = ideal_calibration(model).unknown
+    widening = np.maximum(np.quantile(peaks, 1 - _ODD_LOGS, axis=0) / usual, 1.0)
+    spread, peaks, threshold = spread * widening, (peaks / widening).max(axis=1), ideal.unknown
     if odd := int((peaks > threshold).sum()):
         notes.append(
             f"{odd} of {len(peaks)} held-out stretches would raise `unknown`. Replay the logs to see where."
@@ -103,8 +105,8 @@ def calibrate(
 
 
 def _spreads(ideal: Calibration, held_out: HeldOut) -> tuple[Array, Array, Array]:
-    """Each statistic's centre and spread, never below the ideal; and each stretch's largest, in spreads."""
-    centre, spread, peaks = np.array(ideal.centre), np.array(ideal.spread), np.zeros(len(held_out))
+    """Each statistic's centre and spread, never below the ideal; and its peak in each stretch, in spreads."""
+    centre, spread, peaks = np.array(ideal.centre), np.array(ideal.spread), np.zeros((len(held_out), len(RATES)))
     for o in range(len(centre)):
         residuals = [found.residuals[np.isfinite(segment.Y[:, o]), o] for segment, found in held_out]
         if not (samples := sum(map(len, residuals))):
@@ -119,9 +121,8 @@ def _spreads(ideal: Calibration, held_out: HeldOut) -> tuple[Array, Array, Array
             spread[o, k] = max(spread[o, k], np.sqrt(np.mean(np.concatenate(averages) ** 2)))
             if samples * rate / 2 < _WINDOWS_TO_MEASURE and k not in (0, len(MEAN_RATES)):
                 spread[o, k] = max(spread[o, k], spread[o, k - 1])
-            peaks = np.maximum(
-                peaks, [(each if is_size else np.abs(each)).max() / spread[o, k] for each in averages]
-            )
+            largest = np.array([(each if is_size else np.abs(each)).max() for each in averages])
+            peaks[:, k] = np.maximum(peaks[:, k], largest / spread[o, k])
     return centre, spread, peaks
 
 

@@ -29,7 +29,7 @@ _MOVES = 3
 _PER_VISIT = 0.5  # log-likelihood
 # The held-out log-likelihood that pays for a mode: some in all, and some for each sample. The second is
 # less where all the modes together gain little.
-_CHANCE, _WORTH, _SHARE_OF_GAIN = 3.0, 0.005, 0.1
+_CHANCE, _PER_PARAMETER, _WORTH, _SHARE_OF_GAIN = 3.0, 0.25, 0.005, 0.1
 
 
 class Fitted(NamedTuple):
@@ -144,10 +144,11 @@ def find_modes(
     held_out = folds(len(rows)) == 1
     growth, testing = Growth(learner, rows.select(~held_out), pool, seed), rows.select(held_out)
     found: list[Fitted] = []
+    parameters = (learner.pooled.weights != 0).sum() + rows.outputs**2 / 2
 
     def choice() -> int:
         scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])
-        price = _CHANCE + min(_WORTH * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
+        price = max(_CHANCE, _PER_PARAMETER * parameters) + min(_WORTH * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
         merits = np.where(
             [growth.is_distinct(each) for each in found], scores - price * np.arange(len(found)), -np.inf
         )
