@@ -15,6 +15,8 @@ from lpha_stream.learning.calibration import best_discount, calibrate, cross_fit
 from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.discovery import discover
 from lpha_stream.learning.em import refine
+from lpha_stream.learning.hdp.posterior import Posterior
+from lpha_stream.learning.hdp.sampling import sample_posterior
 from lpha_stream.learning.kinds import best_kind
 from lpha_stream.learning.maximisation import freedom, weak_prior
 from lpha_stream.learning.options import FitOptions
@@ -22,7 +24,7 @@ from lpha_stream.learning.preparation import prepare
 from lpha_stream.learning.segments import Segment, count
 from lpha_stream.learning.thresholds import learn_guards, without_guards
 from lpha_stream.model.checks import check_sizes
-from lpha_stream.model.model import Model
+from lpha_stream.model.model import MATRICES, Model
 
 _UNROLL_FROM = 10_000  # samples
 _CONVERGED = 2e-5  # log-likelihood for each sample
@@ -36,6 +38,8 @@ class FitResult:
     samples: int
     notes: list[str] = field(default_factory=list)
     """What the logs could not support, and what was left out."""
+    posterior: Posterior | None = None
+    """With method "hdp": the samples, the number of modes, and whether the chains converged."""
 
 
 def fit(
@@ -82,6 +86,8 @@ def fit(
 
 
 def _for_start(init: Model, options: FitOptions) -> FitOptions:
+    if options.method == "hdp":
+        raise InputError("method hdp starts from the logs alone, and takes no starting model.")
     order = init.lags.outputs if init.lags else len(init.states)
     fixed = {
         "modes": len(init.modes),
@@ -113,6 +119,8 @@ class _Fit:
             model = init.replace(dt=options.dt or init.dt, input_delay=delay, calibration=None)
         elif pin is not None:
             raise InputError("pin needs a starting model.")
+        elif options.method == "hdp":
+            return self._sampled()
         else:
             model = discover(self.segments, self.conditions, options, self.pool, self.progress, self.notes)
             model, pin = best_kind(model, self.segments, options, self.progress)
@@ -125,6 +133,18 @@ class _Fit:
         model, samples, history = self._refine(model, free)
         model = self._calibrated(self._named(model, samples), free)
         return FitResult(model, history, count(self.segments), self.notes)
+
+    def _sampled(self) -> FitResult:
+        """EM fits the transitions alone, so that the dynamics stay the sampler's, with their zeros."""
+        model, posterior = sample_posterior(
+            self.segments, self.conditions, self.options, self.pool, self.progress
+        )
+        self.notes += posterior.notes()
+        if self.options.learn_guards:
+            model = learn_guards(model, self.segments, False, self.progress)
+        model, samples, history = self._refine(model, freedom(model, MATRICES))
+        model = self._calibrated(self._named(model, samples), freedom(model, ("C", "D", "d")))
+        return FitResult(model, history, count(self.segments), self.notes, posterior)
 
     def _refine(self, model: Model, free: Any) -> tuple[Model, Any, list[float]]:
         options, samples = self.options, count(self.segments)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal
 
 from lpha_stream.errors import InputError
 
 KINDS = ("state-space", "autoregressive")
-METHODS = ("em",)
+METHODS, PRIORS = ("em", "hdp"), ("mniw", "ard")
 MAX_MODES, MAX_ORDER = 50, 40
 
 
@@ -42,9 +43,16 @@ class FitOptions:
     history: int | None = None
     merge: bool = True
     """False gives the N-best E-step of Blackmore et al., and hard EM with one hypothesis."""
+    prior: str = "mniw"
+    """Of the dynamics, for method "hdp". "ard" switches off the lags or states that a mode does not need."""
+    chains: int = 4
+    sweeps: int = 600
+    """Of each chain. The first half is the warm-up."""
+    truncation: int = 20
+    """The most modes that the sampler can use."""
 
     def __post_init__(self) -> None:
-        for name, allowed in (("kind", (None, *KINDS)), ("method", METHODS)):
+        for name, allowed in (("kind", (None, *KINDS)), ("method", METHODS), ("prior", PRIORS)):
             if getattr(self, name) not in allowed:
                 raise InputError(
                     f"{name} is {getattr(self, name)!r}, but must be {' or '.join(filter(None, allowed))}."
@@ -53,6 +61,7 @@ class FitOptions:
             raise InputError(f"modes is {self.modes!r}, but must be from 1 to {MAX_MODES}, or auto.")
         if self.order is not None and self.order not in range(1, MAX_ORDER + 1):
             raise InputError(f"order is {self.order!r}, but must be from 1 to {MAX_ORDER}.")
+        self._check_sampler()
         for name in ("dt", "false_alarms_per_hour"):
             if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
                 raise InputError(f"{name} is {value}, but must be a positive number.")
@@ -62,3 +71,15 @@ class FitOptions:
         for name in ("inputs", "outputs", "faults", "pin"):
             if isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, [each.strip() for each in value.split(",") if each.strip()])
+
+    def _check_sampler(self) -> None:
+        for name, least, most in (("chains", 1, 64), ("sweeps", 8, 10**6), ("truncation", 2, MAX_MODES)):
+            if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
+                raise InputError(f"{name} is {value!r}, but must be a whole number from {least} to {most:,}.")
+        for name in ("prior", "chains", "sweeps", "truncation"):
+            if self.method != "hdp" and getattr(self, name) != getattr(FitOptions, name):
+                raise InputError(f"{name} needs method hdp.")
+        if self.method == "hdp" and self.modes != "auto":
+            raise InputError(
+                "method hdp finds the number of modes itself. Leave out modes, or set truncation."
+            )

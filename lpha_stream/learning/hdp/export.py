@@ -1,0 +1,122 @@
+"""A chain's state, as an ordinary model."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpha_stream.arrays import Array, Flags, Integers
+from lpha_stream.learning.discovery import as_model
+from lpha_stream.learning.hdp.gibbs import Gibbs, named
+from lpha_stream.learning.hdp.mniw import Dynamics
+from lpha_stream.learning.hdp.posterior import Sample
+from lpha_stream.learning.hdp.setting import Setting
+from lpha_stream.learning.hdp.transitions import Transitions
+from lpha_stream.learning.regression import Linear, normalise
+from lpha_stream.learning.switching import Switching
+from lpha_stream.model.model import Model
+
+_NAMING_SHARE = 0.2  # of the labelled samples that it would have by chance, for a mode to take a name
+
+
+class Draw(NamedTuple):
+    """In the sampler's units, with every mode up to the truncation level."""
+
+    modes: NDArray[np.int8]
+    dynamics: Dynamics
+    transitions: Transitions
+    sums: Array
+    R: Array | None
+    condition: Integers  # of each mode, or -1
+
+    @staticmethod
+    def of(chain: Gibbs) -> "Draw":
+        condition = _conditions(chain)
+        return Draw(
+            chain.modes.astype(np.int8),
+            chain.dynamics,
+            chain.transitions,
+            chain.sums(),
+            chain.plant.R,
+            condition,
+        )
+
+    @property
+    def sizes(self) -> Integers:
+        return np.bincount(self.modes, minlength=len(self.sums))
+
+    @property
+    def established(self) -> Flags:
+        """The modes with a sample for each column of their regression, and each condition's largest."""
+        sizes = self.sizes
+        kept: Flags = sizes >= min(self.sums.shape[-1], sizes.max())
+        for c in range(self.condition.max() + 1):
+            kept[np.where(self.condition == c, sizes, -1).argmax()] = True
+        return kept
+
+    def in_order(self, kept: Flags) -> Integers:
+        """As `as_model` lists them: by condition, and then by how often they occur."""
+        order = np.lexsort((-self.sizes, self.condition, self.condition < 0))
+        return order[kept[order]]
+
+
+def _conditions(chain: Gibbs) -> Integers:
+    """A mode takes no name from the odd labelled sample at its edge."""
+    labels, condition = chain.plant.rows.labels, named(chain.plant.rows, chain.modes, chain.size)
+    if labels is None:
+        return condition
+    votes, sizes = (
+        np.bincount(each, minlength=chain.size) for each in (chain.modes[labels >= 0], chain.modes)
+    )
+    earned = votes >= _NAMING_SHARE * sizes * np.mean(labels >= 0)
+    for c in range(condition.max() + 1):
+        earned[np.where(condition == c, votes, -1).argmax()] = True
+    return np.where(earned, condition, -1)
+
+
+def as_sample(setting: Setting, chain: int, draw: Draw) -> Sample:
+    order, (_, matrix, gamma, concentration, rho) = draw.in_order(draw.sizes > 0), draw.transitions
+    index = np.zeros(len(matrix), np.int8)
+    index[order] = np.arange(len(order))
+    linear, precisions = draw.dynamics
+    return Sample(
+        chain,
+        model_of(setting, draw, order, linear, matrix),
+        index[draw.modes],
+        int(draw.established.sum()),
+        gamma,
+        concentration * (1 - rho),
+        concentration * rho,
+        None if precisions is None else precisions[order],
+    )
+
+
+def model_of(setting: Setting, draw: Draw, order: Integers, linear: Linear, matrix: Array) -> Model:
+    """With the modes in `order`, and in the logs' units."""
+    units, options, structure = setting.units, setting.options, setting.plant.structure
+    size, nx, ny = len(order), linear.noise.shape[-1], units.outputs
+    unnamed = len(setting.conditions) + np.arange(size)
+    found = Switching(
+        units.restored(Linear(*(each[order] for each in linear)), structure),
+        normalise(matrix[np.ix_(order, order)], np.eye(size))[None],
+        draw.sizes[order] / draw.sizes[order].sum(),
+        condition=np.where(draw.condition[order] < 0, unnamed, draw.condition[order]),
+    )
+    rows = replace(setting.plant.rows, centre=units.of_columns(nx, structure)[0])
+    if draw.R is None:
+        return as_model(found, structure, rows, setting.conditions, options)
+    # The states follow an autoregression of order one, of which the sensors read the first few.
+    states = (
+        *(f"{name}_state" for name in options.outputs or ()),
+        *(f"hidden{k + 1}" for k in range(nx - ny)),
+    )
+    model = as_model(found, structure, rows, setting.conditions, replace(options, outputs=states))
+    return model.replace(
+        lags=None,
+        outputs=tuple(options.outputs or ()),
+        C=model.C[:, :ny],
+        D=model.D[:, :ny],
+        d=model.d[:, :ny],
+        R=np.tile(draw.R * np.outer(units.scale[:ny], units.scale[:ny]), (size, 1, 1)),
+    )
