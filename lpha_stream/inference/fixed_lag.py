@@ -19,7 +19,7 @@ class LaggedEngine(Engine):
         if not 0 <= lag <= MAX_LAG:
             raise InputError(f"lag is {lag}, but must be from 0 to {MAX_LAG:,} samples.")
         super().__init__(model, search, memory=lag + 1 if lag else 1)
-        self.lag, self._waiting = lag, 0
+        self.lag, self.waiting = lag, 0
 
     def advance(
         self, Y: Array, U: Array, columns: int, unrolled: bool = False, evidence: Array = NO_ROWS
@@ -30,13 +30,13 @@ class LaggedEngine(Engine):
             self.forward(Y, U, both[0], unrolled, evidence)
             return both[0], both[0]
         run_lagged((self.filter, self.guards, self.smoother, self.tape, self.smoothed), Y, U, both, evidence)
-        early = min(self.lag - self._waiting, len(Y))
-        self._waiting += early
+        early = min(self.lag - self.waiting, len(Y))
+        self.waiting += early
         return both[0], both[1, early:]
 
     def drain(self, columns: int) -> Array:
         """Rows for the samples that are still waiting, given all that has come."""
-        rows, self._waiting = np.empty((self._waiting, columns)), 0
+        rows, self.waiting = np.empty((self.waiting, columns)), 0
         if len(rows):
             self.backward(len(rows), True, rows)
         return rows

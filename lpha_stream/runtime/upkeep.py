@@ -1,6 +1,7 @@
 """The refit policy: when a refit falls due, on which samples, and what its outcome means."""
 
 import sys
+from dataclasses import replace
 
 from lpha_stream.arrays import Array
 from lpha_stream.model.model import Model
@@ -17,10 +18,25 @@ _DRIFT = 0.25  # the log-likelihood, for each reading, that an error of 0.7 stan
 class Upkeep:
     def __init__(self, model: Model, settings: Settings) -> None:
         self.baseline, self._settings = model, settings
-        self.commissioning = settings.refit and not model.calibration
+        self.proven = bool(model.calibration)
+        """Whether the baseline has been seen to explain the robot."""
+        self.overruled = False
+        """Whether an operator has stepped in since the latest job."""
         self.window = Window(settings.window, len(model.inputs + model.outputs))
         self.interval = min(_FIRST_REFIT, settings.refit_every)
         self.ticks_to_refit = self.interval if settings.refit else sys.maxsize
+
+    @property
+    def commissioning(self) -> bool:
+        return self._settings.refit and not self.proven
+
+    def afresh(self, baseline: Model, proven: bool) -> "Upkeep":
+        """With an empty window. A baseline that is not proven does not hold refits to its own samples."""
+        if self._settings.refit and not proven:
+            baseline = baseline.replace(modes=tuple(replace(mode, samples=0) for mode in baseline.modes))
+        upkeep = Upkeep(baseline, self._settings)
+        upkeep.proven, upkeep.overruled = proven, True
+        return upkeep
 
     def paused(self, alarms: list[Alarm]) -> bool:
         """A fault that the model knows is something to learn from. Any other trouble is not."""
@@ -37,6 +53,7 @@ class Upkeep:
 
     def job(self, model: Model, alarms: list[Alarm]) -> RefitJob | None:
         """The refit that is due now, unless refits are paused."""
+        self.overruled = False
         self.ticks_to_refit, self.interval = self.interval, min(2 * self.interval, self._settings.refit_every)
         return (
             None
@@ -48,7 +65,7 @@ class Upkeep:
         """Commissioning ends once the model has explained new samples, and a refit can add little."""
         enough = refit.samples >= min(_COMMISSIONING_WINDOW, self._settings.window)
         if enough and explained and refit.gain is not None and refit.gain < _COMMISSIONING_GAIN:
-            self.baseline, self.commissioning = model, False
+            self.baseline, self.proven = model, True
 
     def drift_alarm(self, refit: Refit, time: float) -> Alarm | None:
         if not (refit.model and refit.drift and refit.drift.size > _DRIFT):

@@ -25,7 +25,7 @@ class Watch:
         self.active: dict[int | str, Alarm] = {}
         self.raised = 0
         self.unknown_muted = False
-        self._explained = True
+        self.explained = True
 
     @property
     def kinds(self) -> str:
@@ -67,15 +67,20 @@ class Watch:
     def clear(self, key: int | str, end: float) -> Alarm:
         return replace(self.active.pop(key), end=end)
 
+    def forgive(self, now: float) -> list[Alarm]:
+        """Clears the alarms that blame the model, and the evidence for them."""
+        self.start_over()
+        return [self.clear(key, now) for key in (UNKNOWN, "drift") if key in self.active]
+
     def start_over(self) -> bool:
         """Forgets the residuals. Returns whether `unknown`, muted or not, was never due since last time."""
-        d, explained, self._explained = self.record, self._explained, True
+        d, explained, self.explained = self.record, self.explained, True
         d["average"] = d["alone"] = d["score"] = d.active[UNKNOWN] = 0
         return explained
 
     def _changes(self, readings: Readings, evidence: Evidence, t: int) -> list[Alarm]:
         due, alarms = self.record.active.tolist(), []
-        self._explained &= not due[UNKNOWN]
+        self.explained &= not due[UNKNOWN]
         due[UNKNOWN] &= not self.unknown_muted
         for key, active in enumerate(due):
             if active and key not in self.active:

@@ -1,7 +1,7 @@
 """The most recent ticks, for refits."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,10 +43,19 @@ class Window:
             latest, self._sealed = latest - dropped, self._sealed - dropped
         self._starts_segment = True
 
+    def contents(self) -> list[Chunk]:
+        """All that is held, which may be a little more than the size. The last chunk may be empty."""
+        return [*self._chunks, Chunk(self._open[: self._filled].copy(), self._starts_segment)]
+
+    def refill(self, contents: Iterable[Chunk]) -> None:
+        for values, starts_segment in contents:
+            self._seal()
+            self._starts_segment = starts_segment
+            self.extend(values)
+
     def chunks(self) -> tuple[Chunk, ...]:
         """Oldest first."""
-        chunks = [*self._chunks, Chunk(self._open[: self._filled].copy(), self._starts_segment)]
-        excess = self._sealed + self._filled - self._size
+        chunks, excess = self.contents(), self._sealed + self._filled - self._size
         for k, (values, starts_segment) in enumerate(chunks):
             chunks[k], excess = Chunk(values[max(excess, 0) :], starts_segment), excess - len(values)
         return tuple(chunk for chunk in chunks if len(chunk.values))

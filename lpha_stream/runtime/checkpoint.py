@@ -1,0 +1,227 @@
+"""What a Monitor carries from one sample to the next, by name, and how a new one takes it over.
+
+Rings are stored oldest first, and lanes by slot. Whatever follows from the model or the settings is left
+out. A field that is absent, or whose shape has changed, keeps the value that a new Monitor has.
+"""
+
+from collections.abc import Iterable
+from dataclasses import asdict, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Integers
+from lpha_stream.inference.fixed_lag import LaggedEngine
+from lpha_stream.kernels import hypotheses
+from lpha_stream.kernels.alignment import CAUSES
+from lpha_stream.kernels.detection import FAULTS, FROZEN, SILENT, UNKNOWN
+from lpha_stream.kernels.lanes import WIDTH
+from lpha_stream.kernels.records import Record
+from lpha_stream.model.model import Model
+from lpha_stream.runtime.alarms import Alarm, Culprit
+from lpha_stream.runtime.alignment import Aligner
+from lpha_stream.runtime.packing import Document, pack, reading, unpack
+from lpha_stream.runtime.settings import Settings
+from lpha_stream.runtime.upkeep import Upkeep
+from lpha_stream.runtime.watch import Watch
+from lpha_stream.runtime.window import Chunk
+
+_KIND = "lpha-checkpoint"
+
+# fmt: off
+_READINGS = "delayed", "last_input", "input_age", "input_change", "last_output", "surprises", "calm"
+_TAPE_BY_SLOT = "weight", "z", "Z", "x_before", "P_before", "mix", "guard", "error", "precision"
+_TAPE = "parent", "u", "guessed", "age", "complete", "skipped", "log_likelihood"
+_CLOCK = (
+    "taken", "running", "first", "clock", "start",
+    "newest", "newest_row", "period", "regularity", "intervals", "input", "input_stamp",
+)
+_OPEN, _HELD = ("value", "stamp", "source"), ("held_time", "held_source", "held_value")
+_DETECTOR = (
+    "clear_after", "input_noise",  # These two follow from the deployed model, not from the one in use.
+    "active", "building", "evidence", "streak", "average", "alone", "share", "score",
+    "started", "heard", "interval", "last", "run", "longest_run", "moves", "driven", "input_then",
+)
+# fmt: on
+_ALARM_PLACES = {"unknown": UNKNOWN, "silent": SILENT, "frozen": FROZEN}
+
+
+class Parts(NamedTuple):
+    """Of one Monitor."""
+
+    settings: Settings
+    aligner: Aligner
+    engine: LaggedEngine
+    watch: Watch
+    upkeep: Upkeep
+
+
+def write_checkpoint(parts: Parts, progress: Document) -> bytes:
+    """`progress` is what the Monitor keeps beside its parts."""
+    document = {
+        "model": parts.engine.model.to_json(),
+        "settings": asdict(parts.settings),
+        "progress": progress,
+        "aligner": _save_aligner(parts.aligner.record),
+        "belief": _save_belief(parts.engine),
+        "watch": _save_watch(parts.watch),
+        "upkeep": _save_upkeep(parts.upkeep),
+    }
+    return pack(_KIND, document)
+
+
+class Checkpoint:
+    def __init__(self, data: bytes) -> None:
+        self._document = document = unpack(_KIND, data)
+        with reading():
+            self.model, self.progress = Model.from_json(document["model"]), document["progress"]
+            self.settings = _known(Settings, document["settings"])
+
+    def load_into(self, parts: Parts) -> None:
+        """Takes the parts of a new Monitor for `model`. Its settings may differ from the saved ones."""
+        _load_aligner(parts.aligner.record, self._document["aligner"])
+        _load_belief(parts.engine, self._document["belief"])
+        _load_watch(parts.watch, self._document["watch"])
+        _load_upkeep(parts.upkeep, self._document["upkeep"], parts.settings)
+
+
+def _save_aligner(a: Record) -> Document:
+    # A late reading may wait in the tick after the open ones.
+    ticks = _in_ring(int(a.head), min(int(a.open) + 1, len(a.value)), len(a.value))
+    remembered = min(int(a.rows), len(a.seen))
+    return _take(a, _CLOCK) | {
+        "counts": dict(zip(CAUSES, a.counts.tolist(), strict=True)),
+        "open": int(a.open),
+        "ticks": _take(a, _OPEN, ticks),
+        "held": _take(a, _HELD, slice(int(a.held))),
+        "rows": int(a.rows),
+        "seen": a.seen[_in_ring(int(a.rows) - remembered, remembered, len(a.seen))],
+    }
+
+
+def _load_aligner(a: Record, saved: Document) -> None:
+    _put(a, _CLOCK, saved)
+    a["counts"] = [saved["counts"].get(cause, 0) for cause in CAUSES]
+    a["open"], a["rows"] = np.clip(saved["open"], 0, len(a.value)), max(saved["rows"], 0)
+    a["held"] = np.clip(len(saved["held"]["held_time"]), 0, len(a.held_time) - 1)
+    for names, part in ((_OPEN, saved["ticks"]), (_HELD, saved["held"])):
+        for name in names:
+            field = getattr(a, name)
+            field[: len(part[name])] = part[name][: len(field)]
+    seen = saved["seen"][-len(a.seen) :]
+    a.seen[_in_ring(int(a.rows) - len(seen), len(seen), len(a.seen))] = seen
+
+
+def _save_belief(engine: LaggedEngine) -> Document:
+    f, tape, slots = engine.filter, engine.tape, engine.sizes.groups * engine.sizes.modes
+    rows = _in_ring(int(f.cursor) - engine.lag, engine.lag + 1, len(tape))
+    by_slot = {name: _by_slot(lanes)[:, :slots] for name, lanes in _take(tape, _TAPE_BY_SLOT, rows).items()}
+    return _take(f, (*_READINGS, "fresh", "code")) | {
+        "search": _search(engine),
+        "group": f.group[:slots],
+        "tape": by_slot | _take(tape, _TAPE, rows),
+        "waiting": engine.waiting,
+    }
+
+
+def _load_belief(engine: LaggedEngine, saved: Document) -> None:
+    """Hypotheses mean nothing to another search, which starts from the model's initial state."""
+    f, tape, group, parent = engine.filter, engine.tape, saved["group"], saved["tape"]["parent"]
+    _put(f, _READINGS, saved)
+    if saved["search"] != _search(engine) or parent.shape[1:] != tape.parent.shape[1:]:
+        return
+    # Kernels index with these unchecked.
+    if not _are_indices(parent, len(group)) or not _are_indices(group + 1, engine.sizes.groups + 1):
+        raise ValueError("a hypothesis is out of range")
+    if np.bincount(group + 1)[1:].max(initial=0) > engine.sizes.members:
+        raise ValueError("too many hypotheses merge")
+    rows = min(len(parent), engine.lag + 1)
+    latest = {name: each[-rows:] for name, each in saved["tape"].items() if name in _TAPE + _TAPE_BY_SLOT}
+    _put(tape, _TAPE, latest, slice(rows))
+    for name in latest.keys() & _TAPE_BY_SLOT:
+        getattr(tape, name)[:rows] = _in_lanes(latest[name], engine.sizes.blocks)
+    _put(f, ("fresh", "code"), saved)
+    f["cursor"], f["group"], f.group[: len(group)] = rows - 1, -1, group
+    hypotheses.link(f)
+    engine.waiting = max(min(saved["waiting"], engine.lag), 0)
+
+
+def _search(engine: LaggedEngine) -> Document:
+    sizes, f = engine.sizes, engine.filter
+    return {"groups": sizes.groups, "members": sizes.members, "keep": int(f.keep), "codes": int(f.codes)}
+
+
+def _save_watch(watch: Watch) -> Document:
+    return {
+        "detector": _take(watch.record, _DETECTOR),
+        "alarms": [asdict(alarm) for alarm in watch.active.values()],
+        "raised": watch.raised,
+        "explained": watch.explained,
+    }
+
+
+def _load_watch(watch: Watch, saved: Document) -> None:
+    _put(watch.record, _DETECTOR, saved["detector"])
+    watch.raised, watch.explained = int(saved["raised"]), bool(saved["explained"])
+    for each in saved["alarms"]:
+        readings = tuple(Culprit(**_known(Culprit, culprit)) for culprit in each["readings"])
+        alarm = Alarm(**_known(Alarm, each) | {"readings": readings})
+        place = _ALARM_PLACES.get(alarm.kind)
+        if alarm.kind == "fault":
+            place = FAULTS + watch.model.conditions.index(alarm.condition)
+        if place is not None:
+            watch.record.active[place] = 1
+        watch.active[alarm.kind if place is None else place] = alarm
+
+
+def _save_upkeep(upkeep: Upkeep) -> Document:
+    return {
+        "baseline": upkeep.baseline.to_json(),
+        "proven": upkeep.proven,
+        "interval": upkeep.interval,
+        "ticks_to_refit": upkeep.ticks_to_refit,
+        "window": [chunk._asdict() for chunk in upkeep.window.contents()],
+    }
+
+
+def _load_upkeep(upkeep: Upkeep, saved: Document, settings: Settings) -> None:
+    upkeep.baseline, upkeep.proven = Model.from_json(saved["baseline"]), bool(saved["proven"])
+    if settings.refit:
+        upkeep.interval = max(min(int(saved["interval"]), settings.refit_every), 1)
+        upkeep.ticks_to_refit = max(min(int(saved["ticks_to_refit"]), upkeep.interval), 1)
+        upkeep.window.refill(Chunk(each["values"], each["starts_segment"]) for each in saved["window"])
+
+
+def _take(record: Record, names: Iterable[str], rows: Any = ...) -> Document:
+    return {name: getattr(record, name)[rows] for name in names}
+
+
+def _put(record: Record, names: Iterable[str], saved: Document, rows: Any = ...) -> None:
+    for name, field in _take(record, names, rows).items():
+        if name in saved and np.shape(saved[name]) == field.shape:
+            field[...] = saved[name]
+
+
+def _known(kind: type, saved: Document) -> Document:
+    return {each.name: saved[each.name] for each in fields(kind) if each.name in saved}
+
+
+def _in_ring(first: int, count: int, size: int) -> Integers:
+    return np.arange(first, first + count) % size
+
+
+def _are_indices(indices: Integers, size: int) -> bool:
+    return bool(((indices >= 0) & (indices < size)).all())
+
+
+def _by_slot(lanes: Array) -> Array:
+    """From (rows, blocks, ..., WIDTH) to (rows, slots, ...)."""
+    rows, blocks, *rest, _ = lanes.shape
+    return np.moveaxis(lanes, -1, 2).reshape(rows, blocks * WIDTH, *rest)
+
+
+def _in_lanes(by_slot: Array, blocks: int) -> Array:
+    rows, slots, *rest = by_slot.shape
+    padded = np.zeros((rows, blocks * WIDTH, *rest))
+    padded[:, :slots] = by_slot
+    return np.moveaxis(padded.reshape(rows, blocks, WIDTH, *rest), 2, -1)
