@@ -24,6 +24,7 @@ import psutil
 
 from lpha_adapters.payloads import decode
 from tests.adapters.mqtt.network import Mosquitto, Peer, Wire, until
+from tests.adapters.mqtt.restarts import kills, slow_fault
 from tests.adapters.mqtt.services import (
     BAD_PAYLOADS,
     ROVER,
@@ -59,8 +60,9 @@ class Bench(NamedTuple):
 
     def service(self, config: str = "", model: Path = ROVER, url: str = "") -> Command:
         (path := self.folder / "lpha.toml").write_text(config)
-        options = "--broker", url or self.broker.url, "--config", path, "--id", time.time_ns()
-        return Command(self.folder, model, *options)
+        name = str(time.time_ns())
+        options = "--broker", url or self.broker.url, "--config", path, "--state-dir", self.folder / name
+        return Command(self.folder, model, *options, "--id", name)
 
     @contextmanager
     def relay(self) -> Iterator[int]:
@@ -208,6 +210,30 @@ def outages(bench: Bench) -> Figures:
     }
 
 
+def restarts(bench: Bench) -> Figures:
+    """SIGKILL at random moments, and a fault that grows over 200,000 samples while the service restarts."""
+    folders = [bench.folder / name for name in ("kills", "slow")]
+    for folder in folders:
+        folder.mkdir()
+    results = kills(bench.broker, folders[0], 50 if bench.full else 5)
+    yield {
+        "kills": len(results),
+        "with_last_model": sum(each["model"] for each in results),
+        "with_its_alarms": sum(each["alarms"] for each in results),
+        "kills_under_an_alarm": sum(each["had_alarm"] for each in results),
+        "model_version": results[-1]["version"],
+    }
+    times = 20 if bench.full else 4
+    share, health = slow_fault(bench.broker, folders[1], 200_000, times)
+    yield {
+        "restarts": times,
+        "share_of_fault_at_alarm": share,
+        "target": 0.5,
+        "alarms_at_end": [alarm["kind"] for alarm in health["alarms"]],
+        "model_version": health["model_version"],
+    }
+
+
 def _connections(peer: Peer) -> int:
     """How often the service has connected, by its own count."""
     return max(
@@ -302,12 +328,12 @@ def _megabytes(process: psutil.Process) -> int:
 
 
 def main() -> None:
-    usual: list[Callable[[Bench], Figures]] = [throughput, latency, fleet, rubbish, outages]
+    usual: list[Callable[[Bench], Figures]] = [throughput, latency, fleet, rubbish, outages, restarts]
     parts = {part.__name__: part for part in (*usual, windows, soak)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all but the last two")
     parser.add_argument(
-        "--full", action="store_true", help="longer runs, 100,000 bad messages and 60 outages"
+        "--full", action="store_true", help="longer runs, 100,000 bad messages, 60 outages and 70 restarts"
     )
     parser.add_argument("--minutes", type=float, default=20, help="of the soak")
     options = parser.parse_args()

@@ -69,6 +69,14 @@ class LimitsTable(Schema):
     idle_seconds: float = Field(default=3600.0, ge=1)
 
 
+class StateTable(Schema):
+    enabled: bool = True
+    dir: Path | None = None
+    save_every: float = Field(default=30.0, ge=1)
+    models: int = Field(default=5, ge=2)
+    clip_bytes: int = Field(default=100 << 20, ge=0)
+
+
 class MetricsTable(Schema):
     port: int | None = Field(default=None, ge=1, le=65_535)
     address: str = "127.0.0.1"
@@ -97,6 +105,7 @@ class Config(AssetTable):
     topics: TopicsTable = Field(default_factory=TopicsTable)
     service: ServiceTable = Field(default_factory=ServiceTable)
     limits: LimitsTable = Field(default_factory=LimitsTable)
+    state: StateTable = Field(default_factory=StateTable)
     metrics: MetricsTable = Field(default_factory=MetricsTable)
     monitor: dict[str, Any] = Field(default_factory=dict)
     assets: dict[str, AssetTable] = Field(default_factory=dict)
@@ -118,14 +127,17 @@ class Config(AssetTable):
         changed = {name: document.get(name, {}) | _given(options) for name, options in tables.items()}
         return validate(Config, document | changed)
 
+    def anchored(self, folder: Path) -> "Config":
+        """This config, with its relative paths taken from a folder."""
+        return validate(Config, _anchored(self.model_dump(exclude_unset=True), folder))
+
 
 def load_config(path: Path | None) -> Config:
     """Reads a TOML file, whose paths are relative to its own folder. With no file, the defaults."""
     if path is None:
         return Config()
     try:
-        config = validate(Config, tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        return validate(Config, _anchored(config.model_dump(exclude_unset=True), path.parent))
+        return validate(Config, tomllib.loads(path.read_text(encoding="utf-8-sig"))).anchored(path.parent)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -1,8 +1,18 @@
 import os
+import uuid
 
 import pytest
 
 from tests.adapters.mqtt.network import MOSQUITTO, Mosquitto
+
+
+@pytest.fixture(autouse=True)
+def default_state(tmp_path_factory, monkeypatch):
+    """Stands in for the user's state directory, in this process and in those that it starts."""
+    home = tmp_path_factory.getbasetemp() / f"state-{uuid.uuid4().hex}"
+    monkeypatch.setenv("XDG_STATE_HOME", str(home))
+    monkeypatch.setattr("lpha_adapters.state.directory.user_state_path", lambda name: home / name)
+    return home / "lpha-stream"
 
 
 @pytest.fixture

@@ -1,12 +1,14 @@
 """`lpha inspect`: what a log holds."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from lpha_adapters.cli import options
+from lpha_adapters.cli.terminal import say, say_json, say_table, warn
 
 if TYPE_CHECKING:
     from lpha_adapters.logs import Log
@@ -17,11 +19,9 @@ _NAMED = 3
 
 def inspect(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A table, a bag or a flight log.")],
-    maps: Annotated[
-        list[str] | None, typer.Option("--map", metavar="NAME=SOURCE", help="Add a channel. Repeatable.")
-    ] = None,
-    time: Annotated[str | None, typer.Option("--time", metavar="SOURCE", help="Where time is.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    maps: options.Maps = None,
+    time: options.Time = None,
+    as_json: options.Json = False,
 ) -> None:
     """List a log's channels, with their rates, ranges, gaps and oddities."""
     from lpha_adapters.logs import open_log
@@ -33,44 +33,29 @@ def inspect(
     found = survey(opened)
     command = first_fit(opened, found)
     for warning in found.warnings:
-        typer.echo(f"Warning: {_printable(warning)}", err=True)
+        warn(warning)
     if as_json:
-        typer.echo(json.dumps({"log": str(log), "time": opened.time_source, **asdict(found), "fit": command}))
+        say_json({"log": str(log), "time": opened.time_source, **asdict(found), "fit": command})
     else:
         _show(opened, found, command)
 
 
 def _show(log: "Log", found: "Survey", command: str | None) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 1000  # A pipe gets each name whole, on one line.
-
-    def say(line: str) -> None:
-        console.print(_printable(line), soft_wrap=True)
-
     if log.has_time and found.start is not None and found.end is not None:
         span = f"{found.end - found.start:,.6g} s from {found.start:.3f}"
         say(f"{log.path}: {found.rows:,} rows, {span}, timed by {log.time_source}")
     else:
         say(f"{log.path}: {found.rows:,} rows, with no time. Name its column with --time, or give fit --dt.")
-    numeric = ("samples", "Hz" if log.has_time else "per row", "min", "max")
-    table = Table(
-        Column("channel", overflow="fold"),
-        *(Column(title, justify="right", no_wrap=True) for title in numeric),
-        "notes",
-        box=None,
-    )
+    rows = []
     for channel in found.channels:
         figures = (
             "" if each is None else f"{each:.4g}" for each in (channel.rate, channel.minimum, channel.maximum)
         )
-        table.add_row(_printable(channel.name), f"{channel.samples:,}", *figures, ", ".join(_notes(channel)))
-    for name in found.text_channels:
-        table.add_row(_printable(name), "", "", "", "", "text")
-    console.print("", table, "", sep="\n")
+        rows.append([channel.name, f"{channel.samples:,}", *figures, ", ".join(_notes(channel))])
+    rows += [[name, "", "", "", "", "text"] for name in found.text_channels]
+    say()
+    say_table(["channel", "samples", "Hz" if log.has_time else "per row", "min", "max", "notes"], rows)
+    say()
     for line in _timing(found):
         say(line)
     if found.counts:
@@ -117,8 +102,3 @@ def _timing(found: "Survey") -> Iterator[str]:
 def _describe(kind: str, steps: "Steps") -> str:
     largest = ", ".join(f"{seconds:.4g} s at {when:.3f}" for when, seconds in steps.largest[:_NAMED])
     return f"{kind}: {steps.count:,} ({'largest ' * (steps.count > _NAMED)}{largest})" if steps.count else ""
-
-
-def _printable(text: str) -> str:
-    """A log's text cannot send codes to the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from lpha_adapters.cli import options
-from lpha_adapters.cli.run import Broker
 from lpha_adapters.cli.terminal import say, say_json, warn
 from lpha_stream.errors import InputError
 
@@ -21,7 +20,7 @@ class PayloadFormat(StrEnum):
 def publish(
     log_file: Annotated[Path, typer.Argument(metavar="LOG", help="A table, a bag or a flight log.")],
     asset: Annotated[str, typer.Option(metavar="NAME", help="Whose telemetry it is.")],
-    broker: Broker = None,
+    broker: options.Broker = None,
     speed: Annotated[
         float, typer.Option(min=0, metavar="X", help="Times the log's own pace. 0 is as fast as it goes.")
     ] = 1.0,

@@ -33,7 +33,8 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], words: int =
     from rich.table import Column, Table
 
     columns = (
-        Column(printable(title), justify="left" if k < words else "right") for k, title in enumerate(header)
+        Column(printable(title), justify="left" if k < words else "right", overflow="fold")
+        for k, title in enumerate(header)
     )
     table = Table(*columns, box=None)
     for row in rows:

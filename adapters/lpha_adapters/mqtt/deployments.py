@@ -32,7 +32,7 @@ class Deployments:
     """The config's own model serves every asset that names no other. `mapping` is the command line's."""
 
     def __init__(self, config: Config, mapping: Mapping | None = None) -> None:
-        self._config, self._mapping, self._load = config, mapping or Mapping(), cache(_load)
+        self._config, self._mapping, self._load = config, mapping or Mapping(), cache(load_model)
         if not (config.model or config.assets):
             raise InputError("There is no model. Give MODEL, or set `model` in the config file.")
         self.named = {
@@ -58,7 +58,7 @@ class Deployments:
             str(each.model.absolute()) for each in (self._config, *self._config.assets.values()) if each.model
         ]
         work = [socket.gethostname(), files, sorted(self.only), self._config.topics.model_dump()]
-        return _digest(json.dumps(work).encode())
+        return digest(json.dumps(work).encode())
 
     def of(self, asset: str) -> Deployment:
         deployment = self.named.get(asset, self.default)
@@ -83,9 +83,10 @@ class Deployments:
         return Deployment(model, model_id, mapping, self._config.settings())
 
 
-def _load(path: Path) -> tuple[Model, str]:
-    return Model.load(path), _digest(path.read_bytes())
+def load_model(path: Path) -> tuple[Model, str]:
+    """With its id."""
+    return Model.load(path), digest(path.read_bytes())
 
 
-def _digest(content: bytes) -> str:
+def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]

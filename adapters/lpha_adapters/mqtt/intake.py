@@ -5,7 +5,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lpha_adapters.config import Config
 from lpha_adapters.messages import Format, MessageReader, Samples, decode
@@ -33,6 +33,17 @@ class Block(NamedTuple):
     style: Style
 
 
+class _Reader(MessageReader):
+    """Its turns outlast a restart, so that an unwrapped angle does not jump."""
+
+    @property
+    def angles(self) -> dict[str, Any]:
+        return self._angles
+
+    def resume(self, angles: dict[str, Any]) -> None:
+        self._angles = angles | self._angles
+
+
 class Intake:
     def __init__(self, name: str, deployment: Deployment, config: Config) -> None:
         self.name, self.deployment = name, deployment
@@ -40,7 +51,7 @@ class Intake:
         self.last_error: str | None = None
         model, self._limit = deployment.model, config.limits.payload_bytes
         self._format, self._style = config.service.telemetry_format, Style()
-        self._reader = MessageReader(
+        self.reader = _Reader(
             model.inputs + model.outputs, deployment.mapping, most_samples=config.limits.samples_per_message
         )
         self._arrival_clock = ArrivalClock(model.dt, self.counts)
@@ -75,7 +86,7 @@ class Intake:
             return None
         try:
             document, format = decode(message.payload, self._format)
-            samples = self._reader.read(document, message.topic)
+            samples = self.reader.read(document, message.topic)
             if not samples.rows:
                 raise InputError("The message has no samples.")
         except Exception as error:  # Whatever one message provokes, the next must still be read.

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
+from collections.abc import Callable
 from itertools import count, islice
 from typing import Any
 
@@ -31,7 +32,8 @@ class Outbox:
         self._estimates: deque[tuple[Letter, int]] = deque()
         self._estimate_bytes = 0
         self._assured: dict[str | int, Letter] = {}  # By topic if retained, and otherwise by number
-        self._alarm_numbers, self._alarms = count(), 0
+        self._alarm_numbers = count()
+        self._alarms: dict[str | int, Callable[[], object]] = {}
         self._has_estimates, self._has_assured = asyncio.Event(), asyncio.Event()
 
     @property
@@ -52,18 +54,19 @@ class Outbox:
         self._assured[topic] = Letter(topic, payload, retain=True)
         self._has_assured.set()
 
-    def alarm(self, topic: str, payload: bytes) -> None:
-        self._assured[next(self._alarm_numbers)] = Letter(topic, payload)
-        self._alarms += 1
-        if self._alarms > MOST_ALARMS:
-            self._forget(next(key for key in self._assured if isinstance(key, int)))
+    def alarm(self, topic: str, payload: bytes, done: Callable[[], object]) -> None:
+        """`done` is called when it is acknowledged or given up, in the order of the alarms."""
+        number = next(self._alarm_numbers)
+        self._assured[number], self._alarms[number] = Letter(topic, payload), done
+        if len(self._alarms) > MOST_ALARMS:
+            self._forget(next(iter(self._alarms)))
             self._counts["unsent_alarms"] += 1
         self._has_assured.set()
 
     def abandon(self) -> None:
         """Counts what will never be sent."""
         self._counts["unsent_estimates"] += sum(samples for _, samples in self._estimates)
-        self._counts["unsent_alarms"] += self._alarms
+        self._counts["unsent_alarms"] += len(self._alarms)
 
     async def send_estimates(self, connection: Connection) -> None:
         self._is_sending, batch = True, []
@@ -96,4 +99,5 @@ class Outbox:
 
     def _forget(self, key: str | int) -> None:
         del self._assured[key]
-        self._alarms -= isinstance(key, int)
+        if done := self._alarms.pop(key, None):
+            done()

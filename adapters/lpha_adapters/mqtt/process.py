@@ -61,11 +61,15 @@ def explaining_the_wait() -> Iterator[None]:
         timer.cancel()
 
 
-def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[Any, Any, Result]]) -> Result:
-    """SIGINT or SIGTERM sets the event. A second signal ends the process at once."""
+def tune_interpreter() -> None:
     # The loop gives up the GIL at every system call, and a refit would keep it for 5 ms each time.
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.freeze()  # A full collection would otherwise walk all of numba, while messages wait.
+
+
+def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[Any, Any, Result]]) -> Result:
+    """SIGINT or SIGTERM sets the event. A second signal ends the process at once."""
+    tune_interpreter()
     stop, signals = asyncio.Event(), (signal.SIGINT, signal.SIGTERM)
     # paho needs add_reader, which the default loop on Windows lacks.
     with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner, threadpool_limits(1):

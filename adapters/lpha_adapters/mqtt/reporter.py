@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from typing import Any
 
 from lpha_adapters.config import ServiceTable
@@ -11,7 +11,7 @@ from lpha_adapters.mqtt.intake import Style
 from lpha_adapters.mqtt.outbox import Outbox, as_json
 from lpha_adapters.mqtt.topics import Topics
 from lpha_stream.model.model import Model
-from lpha_stream.runtime.events import Alarm, TimedEstimates
+from lpha_stream.runtime.events import TimedEstimates
 
 _VALID_FOR = 3  # times `health_every`
 
@@ -21,10 +21,12 @@ class Reporter:
         self, asset: str, service_id: str, options: ServiceTable, topics: Topics, outbox: Outbox
     ) -> None:
         self.counts: Counter[str] = Counter()
+        self.unsent_alarms: deque[dict[str, Any]] = deque()
         self._asset, self._service_id, self._topics, self._outbox = asset, service_id, topics, outbox
         self._format, self._thinner = options.estimate_format, Thinner(options.estimate_rate)
         self._estimate_topic = topics.output("estimate", asset)
         self._validity = _VALID_FOR * options.health_every
+        self._model: Model | None = None
         self._condition: str | None = None
         self._since = math.nan
         self._renew_mode_at = -math.inf
@@ -39,10 +41,18 @@ class Reporter:
         self._follow_condition(estimates)
 
     def model(self, model: Model) -> None:
-        self._outbox.retain(self._topics.output("model", self._asset), model.to_json().encode())
+        self._model = model
+        self.repeat_model()
 
-    def alarm(self, alarm: Alarm) -> None:
-        self._outbox.alarm(self._topics.output("alarm", self._asset), as_json(alarm.as_dict()))
+    def repeat_model(self) -> None:
+        if self._model:
+            self._outbox.retain(self._topics.output("model", self._asset), self._model.to_json().encode())
+
+    def alarm(self, alarm: dict[str, Any]) -> None:
+        self.unsent_alarms.append(alarm)
+        self._outbox.alarm(
+            self._topics.output("alarm", self._asset), as_json(alarm), self.unsent_alarms.popleft
+        )
 
     def health(self, health: dict[str, Any], last: bool = False) -> None:
         self._outbox.retain(self._topics.output("health", self._asset), as_json(health | self._seal(last)))

@@ -1,6 +1,7 @@
 """The live service. A sample goes one way:
 
 link → inbox → fleet → intake → asset (Monitor) → reporter → outbox → link
+                                  └→ alarms and models → news → keeper (disk) ┘
 """
 
 import asyncio
@@ -14,25 +15,31 @@ from paho.mqtt.client import MQTTMessage
 from lpha_adapters.config import Config
 from lpha_adapters.mapping import Mapping
 from lpha_adapters.mqtt.deployments import Deployments
+from lpha_adapters.mqtt.desk import answer_requests
 from lpha_adapters.mqtt.endpoint import Endpoint
 from lpha_adapters.mqtt.fleet import Fleet
 from lpha_adapters.mqtt.inbox import Inbox, Message
+from lpha_adapters.mqtt.keeper import Keeper
 from lpha_adapters.mqtt.link import Link
 from lpha_adapters.mqtt.outbox import Outbox
 from lpha_adapters.mqtt.refits import Refits
 from lpha_adapters.mqtt.reporter import Reporter
 from lpha_adapters.mqtt.topics import Topics
+from lpha_adapters.state.directory import StateDirectory
 
 # In seconds:
 _READING, _WORKING = 0.03, 0.01  # the longest that each goes on while the other waits
 _BEAT = 1.0
-_DRAINING, _SENDING = 20.0, 10.0  # the longest that each delays the exit
+_DRAINING, _SAVING, _SENDING = 20.0, 25.0, 10.0  # the longest that each delays the exit
 
 
 class Service:
-    """Making one checks the config and compiles, so that `run` never keeps the broker waiting."""
+    """Making one checks the config and compiles, so that `run` never keeps the broker waiting.
 
-    def __init__(self, config: Config, mapping: Mapping | None = None) -> None:
+    It also claims its assets' state, for which it waits `patience` seconds. `run` gives that up again.
+    """
+
+    def __init__(self, config: Config, mapping: Mapping | None = None, patience: float = 1.0) -> None:
         endpoint, deployments = Endpoint.from_config(config.broker), Deployments(config, mapping)
         self.config, self.id = config, deployments.service_id
         self.topics = Topics(config.topics, deployments.only)
@@ -42,7 +49,11 @@ class Service:
         self.inbox, self.refits = Inbox(config.limits.queue_bytes), Refits()
         self._outbox = Outbox(self.counts)
         self.link = Link(endpoint, self.id, self.topics.status(self.id), self._outbox, self.counts)
-        self.fleet = Fleet(config, deployments, self._reporter, self.refits, self.counts)
+        self._keeper: Keeper | None = None
+        if config.state.enabled:
+            directory = StateDirectory.of_service(config, str(endpoint))
+            self._keeper = Keeper(directory, config.state, deployments.only, self.counts, patience)
+        self.fleet = Fleet(config, deployments, self._reporter, self.refits, self._keeper, self.counts)
 
     async def run(self, stop: asyncio.Event) -> dict[str, Any]:
         """Serves until `stop` is set, finishes what it has received, and returns a summary."""
@@ -52,12 +63,19 @@ class Service:
                 link = tasks.create_task(self.link.run(topics, self._receive, self.fleet.greet))
                 refitting = self.refits.run(paused=lambda: self.inbox.is_behind(time.monotonic()))
                 workers = [tasks.create_task(job) for job in (self._work(), self._beat(), refitting)]
+                if keeper := self._keeper:
+                    keeping = tasks.create_task(keeper.run())
+                    workers.append(tasks.create_task(answer_requests(self.fleet, keeper)))
                 await stop.wait()
                 self.link.stop_receiving()
                 await _until(lambda: not self.inbox.filled.is_set(), _DRAINING)
                 for worker in workers:
                     worker.cancel()
-                assets = self._close()
+                self._finish()
+                if keeper:
+                    await _until(lambda: keeper.is_idle, _SAVING)
+                    keeping.cancel()
+                assets = self.fleet.close()
                 await _until(lambda: self._outbox.is_empty or not self.link.online.is_set(), _SENDING)
                 link.cancel()
         except* ConnectionError as errors:
@@ -65,6 +83,9 @@ class Service:
         else:
             self._outbox.abandon()
             return {"service": self.id, "counts": dict(+self.counts), "assets": assets}
+        finally:
+            if self._keeper:
+                self._keeper.close()
         raise failure
 
     def _receive(self, message: MQTTMessage) -> None:
@@ -104,16 +125,16 @@ class Service:
             await asyncio.sleep(_BEAT)
             elapsed, last = min(time.monotonic() - last, 2 * _BEAT), time.monotonic()
             for asset in list(self.fleet.assets.values()):
-                self.fleet.report_if_due(asset)
+                self.fleet.attend(asset)
                 if self.link.online.is_set() and asset.name not in self.inbox:
                     self.fleet.tick(asset, elapsed)
                 await asyncio.sleep(0)
 
-    def _close(self) -> dict[str, dict[str, Any]]:
+    def _finish(self) -> None:
         while self.inbox.filled.is_set():
             turn = self.inbox.take()
             self.counts["unread_at_exit"] += len(turn.messages) + turn.shed
-        return self.fleet.close()
+        self.fleet.finish()
 
     def _reporter(self, asset: str) -> Reporter:
         return Reporter(asset, self.id, self.config.service, self.topics, self._outbox)

@@ -33,7 +33,7 @@ class Topics:
     """A layout. `only` are the assets that are served, or none for all."""
 
     def __init__(self, layout: TopicsTable, only: Sequence[str] = ()) -> None:
-        self._layout, self._only = layout, only
+        self._layout, self._only, self._served = layout, only, frozenset(only)
         outputs = {kind: getattr(layout, kind) for kind in get_args(Output)}
         for key, template in [*outputs.items(), *(("telemetry", each) for each in layout.telemetry)]:
             _check_template(key, template, _ASSET)
@@ -58,7 +58,7 @@ class Topics:
         for pattern in self._telemetry:
             if match := pattern.fullmatch(topic):
                 name = match[1] if pattern.groups else self._only[0]
-                return name if not self._only or name in self._only else None
+                return name if not self._only or name in self._served else None
         return None
 
     def is_own(self, topic: str) -> bool:

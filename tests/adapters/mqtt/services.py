@@ -5,9 +5,12 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 
 import numpy as np
 
+from lpha_adapters.cli.main import main
 from lpha_adapters.columns import estimate_columns
 from lpha_adapters.config import Config
 from lpha_adapters.mqtt.service import Service
@@ -22,10 +25,10 @@ LPHA = [sys.executable, "-c", "from lpha_adapters.cli.main import main; main()"]
 
 
 class Served:
-    """A Service on a thread of its own. It has the rover's model and no refits, unless told otherwise."""
+    """A Service on a thread of its own. It has the rover's model and no refits or state, unless told otherwise."""
 
     def __init__(self, url, **config):
-        config = {"model": ROVER, "monitor": {"refit": False}} | config
+        config = {"model": ROVER, "monitor": {"refit": False}, "state": {"enabled": False}} | config
         config["broker"] = {"url": url} | config.get("broker", {})
         config["service"] = {"id": "test", "health_every": 1} | config.get("service", {})
         self.service, self._stop = Service(validate(Config, config)), asyncio.Event()
@@ -60,14 +63,15 @@ class Served:
 
 
 class Command:
-    """`lpha run`, once it has said that it is online."""
+    """`lpha run`, once it has said that it is online. It keeps no state, unless given a directory."""
 
-    def __init__(self, folder, *arguments, env=None):
+    def __init__(self, folder, *arguments, env=None, ready="Online at"):
         self._log = folder / "service.log"
         with self._log.open("w") as log:
-            command = [*LPHA, "run", "--json", *map(str, arguments)]
+            state = [] if "--state-dir" in arguments else ["--no-state"]
+            command = [*LPHA, "run", "--json", *state, *map(str, arguments)]
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=env)
-        until(lambda: "Online at" in self.log or self.process.poll() is not None, 280)
+        until(lambda: ready in self.log or self.process.poll() is not None, 280)
         assert self.process.poll() is None, self.log
 
     def __enter__(self):
@@ -86,6 +90,17 @@ class Command:
         output, _ = self.process.communicate(timeout=60)
         assert self.process.returncode == 0, self.log
         return json.loads(output)
+
+
+def lpha(*arguments, status=0):
+    """Runs a command in this process. Returns its standard output, or with another status its errors."""
+    with redirect_stdout(StringIO()) as output, redirect_stderr(StringIO()) as errors:
+        try:
+            main([str(each) for each in arguments])
+        except SystemExit as ending:
+            ended = ending.code
+    assert ended == status, errors.getvalue()
+    return (errors if status else output).getvalue()
 
 
 def samples(n, model=ROVER, **options):

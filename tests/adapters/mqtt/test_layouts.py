@@ -6,13 +6,9 @@ from lpha_stream import Model
 from lpha_stream.errors import InputError
 from tests.adapters.mqtt.services import ROVER, TELEMETRY, assert_same, batches, replayed, samples
 
-FIRST_BATCH_IS_MISALIGNED = pytest.mark.xfail(
-    reason="the aligner waits 3 ticks for a channel it has seen once"
-)
-
 
 @pytest.mark.parametrize("order", [("voltage", "encoder"), ("encoder", "voltage")])
-@pytest.mark.parametrize("batch", [None, pytest.param(20, marks=FIRST_BATCH_IS_MISALIGNED)])
+@pytest.mark.parametrize("batch", [None, 20])
 def test_several_topics_give_the_estimates_of_one(serve, mosquitto, peer, order, batch):
     served = serve(mosquitto, topics={"telemetry": "lpha/{asset}/#"})
     rows = samples(300)

@@ -134,5 +134,5 @@ def test_a_full_outbox_counts_what_it_drops(monkeypatch):
     box = outbox.Outbox(counts := Counter())
     for _ in range(40):
         box.estimate("topic", bytes(1_000_000), samples=10)
-        box.alarm("topic", b"{}")
+        box.alarm("topic", b"{}", done=lambda: None)
     assert counts == {"unsent_estimates": 70, "unsent_alarms": 37}

@@ -1,0 +1,79 @@
+"""Where a state directory is, and where things are in it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from lpha_adapters.config import Config
+from lpha_stream.errors import InputError, suggest
+
+_READABLE = 40  # characters of a name
+
+
+@dataclass(frozen=True)
+class StateDirectory:
+    path: Path
+
+    @classmethod
+    def of_service(cls, config: Config, broker: str) -> "StateDirectory":
+        """By default one for each broker, topic layout and given id: elsewhere a name is another robot's."""
+        stream = json.dumps([broker, sorted(config.topics.telemetry), config.service.id])
+        return cls(config.state.dir or _defaults() / _file_name(broker.partition("//")[2], stream))
+
+    @classmethod
+    def holding(cls, asset: str, given: Path | None) -> "StateDirectory":
+        """The given directory, or the one default directory that knows the asset."""
+        searched = [cls(path) for path in ([given] if given else sorted(_defaults().glob("*")))]
+        found = [each for each in searched if each.asset(asset).is_dir()]
+        if len(found) > 1:
+            listed = "".join(f"\n  {each.path}" for each in found)
+            raise InputError(f"Several services know {asset!r}. Choose one with --state-dir:{listed}")
+        if not found:
+            known = [name for each in searched for name in each.assets(idle_too=True)]
+            raise InputError(f"{given or _defaults()} has no state of {asset!r}. {suggest(asset, known)}")
+        return found[0]
+
+    @property
+    def claims(self) -> Path:
+        return self.path / "claims"
+
+    @property
+    def requests(self) -> Path:
+        return self.path / "requests"
+
+    @property
+    def archive(self) -> Path:
+        return self.path / "archive"
+
+    @property
+    def clips(self) -> Path:
+        return self.path / "clips"
+
+    def clips_of(self, asset: str) -> Path:
+        return self.clips / _file_name(asset, asset)
+
+    def asset(self, name: str) -> Path:
+        return self.path / "assets" / _file_name(name, name)
+
+    def assets(self, idle_too: bool = False) -> Iterator[str]:
+        for file in sorted(self.path.glob("assets/*/name")):
+            with suppress(OSError, UnicodeDecodeError):
+                name = file.read_text(encoding="utf-8")
+                if self.asset(name) == file.parent and (idle_too or not file.with_name("idle").exists()):
+                    yield name
+
+
+def _defaults() -> Path:
+    return user_state_path("lpha-stream")
+
+
+def _file_name(label: str, identity: str) -> str:
+    """Safe on every file system. The label is for people, and only the hash tells two apart."""
+    readable = "-".join(re.findall("[a-z0-9]+", label.lower()))[:_READABLE] or "asset"
+    return f"{readable}-{hashlib.sha256(identity.encode(errors='surrogatepass')).hexdigest()[:16]}"
