@@ -1,8 +1,9 @@
 """`lpha run`: the live service."""
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,19 +12,16 @@ from lpha_adapters.cli.terminal import say_json
 from lpha_stream.errors import InputError
 
 if TYPE_CHECKING:
+    from lpha_adapters.config import Config
+    from lpha_adapters.mapping import Mapping
     from lpha_adapters.mqtt.service import Service
-
-Broker = Annotated[
-    str | None,
-    typer.Option(metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS. By default, this machine."),
-]
 
 
 def run(
     model_file: Annotated[
         Path | None, typer.Argument(metavar="MODEL", help="A model file, unless the config names one.")
     ] = None,
-    broker: Broker = None,
+    broker: options.Broker = None,
     assets: Annotated[
         list[str] | None, typer.Option("--asset", metavar="NAME", help="Serve only this asset. Repeatable.")
     ] = None,
@@ -32,6 +30,9 @@ def run(
     maps: options.Maps = None,
     time: options.Time = None,
     config: options.Config = None,
+    state_dir: options.StateDir = None,
+    no_state: Annotated[bool, typer.Option("--no-state", help="Save nothing, and start afresh.")] = False,
+    cluster: options.Cluster = None,
     service_id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="Names the service and its session.")
     ] = None,
@@ -46,23 +47,43 @@ def run(
     """Estimate live telemetry from an MQTT broker, and keep each asset's model current."""
     from lpha_adapters.config import load_config
     from lpha_adapters.mapping import Mapping
-    from lpha_adapters.mqtt.process import explaining_the_wait, log_to_stderr, run_until_signalled
-    from lpha_adapters.mqtt.service import Service
+    from lpha_adapters.mqtt.process import log_to_stderr
 
+    if state_dir and no_state:
+        raise InputError("--state-dir and --no-state contradict each other.")
     configured = load_config(config).with_options(
         broker={"url": broker},
         service={"only": assets or None, "id": service_id, "estimate_rate": estimate_rate},
         monitor={"refit": False if no_refit else None, "lag": lag},
+        state={"dir": state_dir, "enabled": False if no_state else True if state_dir else None},
         metrics={"port": metrics_port},
     )
     configured = configured.model_copy(update={"model": model_file or configured.model})
     log_to_stderr()
-    with explaining_the_wait():
-        service = Service(configured, Mapping.from_options(maps, time))
-    with _metrics(service):
-        summary = run_until_signalled(service.run)
+    mapping = Mapping.from_options(maps, time)
+    summary = _serve_on(cluster, configured, mapping) if cluster else _serve(configured, mapping)
     if as_json:
         say_json(summary)
+
+
+def _serve(config: "Config", mapping: "Mapping") -> dict[str, Any]:
+    from lpha_adapters.mqtt.process import explaining_the_wait, run_until_signalled
+    from lpha_adapters.mqtt.service import Service
+
+    with explaining_the_wait():
+        service = Service(config, mapping)
+    with _metrics(service):
+        return run_until_signalled(service.run)
+
+
+def _serve_on(cluster: str, config: "Config", mapping: "Mapping") -> dict[str, Any]:
+    from lpha_adapters.cluster.client import connect
+    from lpha_adapters.cluster.live import Division
+    from lpha_adapters.mqtt.process import run_until_signalled
+
+    division = Division(config, mapping)
+    with connect(cluster) as client:
+        return run_until_signalled(partial(division.run, client))
 
 
 def _metrics(service: "Service") -> AbstractContextManager[None]:

@@ -1,0 +1,1 @@
+"""More than one machine, on Dask."""
