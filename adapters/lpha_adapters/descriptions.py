@@ -27,7 +27,8 @@ def headline(model: Model) -> list[str]:
         f"{noise}."
         + f" Each sample counts as {model.discount:g} of an independent one." * (model.discount < 1),
     ]
-    lines += [f"The inputs act after a delay of {model.input_delay} sample(s)."] * bool(model.inputs)
+    if model.inputs:
+        lines.append(f"Input delay: {model.input_delay} sample(s).")
     return lines + [f"Guard: {' and '.join(guard.when)}" for guard in model.guards if guard.when]
 
 

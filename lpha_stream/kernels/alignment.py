@@ -54,6 +54,7 @@ _MOST_HELD = 64
 _LEAP = 5.0  # periods ahead from which a timestamp needs confirming
 _BRIDGE = 5  # ticks over which an input that comes back unchanged is taken to have held
 _CLOCK_GAIN = 0.1
+_RESOLVED = 1e15  # ticks; past this a float cannot tell one from the next
 _UNTRIED, _PERIODIC = 0.4, 0.5  # values of `regularity`
 ROOM = 3 * LONGEST_GAP + _MOST_OPEN
 """The most ticks that one row can close."""
@@ -174,7 +175,7 @@ def _learn_rhythm(a: Record, c: int, time: float) -> None:
         if regular:
             a.period[c] += (interval - a.period[c]) * max(0.02, 1.0 / (a.intervals[c] + 3))
         elif a.regularity[c] <= _PERIODIC:
-            a.period[c] = min(interval, LONGEST_GAP * a.dt / _LEAP)
+            a.period[c] = interval
         a.regularity[c] += 0.1 * (regular - a.regularity[c])
     if not interval < 0.0:
         a.newest[c], a.newest_row[c] = time, a.rows
@@ -212,7 +213,8 @@ def _enter(a: Record, source: int, time: float, values: View, ticks: Table) -> N
                 and not taken
                 and not time < a.newest[c]
             ):
-                a.value[place, c], a.stamp[place, c], a.source[place, c] = values[c], tick, source
+                a.value[place, c], a.source[place, c] = values[c], source
+                a.stamp[place, c] = max(time, tick - 0.5 * a.dt)
                 cause = _LATE_BUT_USED
             else:
                 cause = (
@@ -241,7 +243,7 @@ def _was_seen(a: Record, time: float, values: View) -> bool:
     if ((a.held and a.held_time[0] == a.start) or time == a.start) and a.rows > _YOUNG:
         return False
     fingerprint = _fingerprint(time, values)
-    for back in range(1, min(a.rows, _REMEMBERED) + 1):
+    for back in range(1, min(a.rows, _REMEMBERED) + 1):  # noqa: SIM110
         if a.seen[(a.rows - back) % _REMEMBERED] == fingerprint:
             return True
     return False
@@ -267,7 +269,7 @@ def _release(a: Record, believed: bool, ticks: Table) -> None:
 
 @inlined
 def _take(a: Record, time: float, values: View, ticks: Table) -> None:
-    newest, repeats, leap = -math.inf, False, math.inf
+    newest, repeats, leap = -math.inf, False, LONGEST_GAP * a.dt
     for c in range(len(values)):
         newest = a.newest[c] if a.newest[c] > newest else newest
         repeats |= time <= a.newest[c] and not math.isnan(values[c])
@@ -290,7 +292,9 @@ def _take(a: Record, time: float, values: View, ticks: Table) -> None:
     for c in range(len(values)):
         a.held_value[a.held, c] = values[c]
     a.held += 1
-    if a.held == _MOST_HELD or (time < newest and time - a.held_time[0] > 2.5 * a.dt):
+    # A few rows that are just behind may only be late.
+    convincing = 2.5 * a.dt if time > newest - len(a.value) * a.dt else 0.0
+    if a.held == _MOST_HELD or (time < newest and time - a.held_time[0] > convincing):
         _release(a, time != a.held_time[0], ticks)
 
 
@@ -304,7 +308,7 @@ def align(a: Record, times: Table, values: Table, ticks: Table) -> int:
         empty = True
         for c in range(values.shape[1]):
             empty &= math.isnan(values[k, c])
-        if empty or not math.isfinite(times[k]):
+        if empty or not abs(times[k]) < _RESOLVED * a.dt:
             a.counts[_EMPTY if empty else _BAD_TIME] += 1
         else:
             for c in range(len(a.row)):

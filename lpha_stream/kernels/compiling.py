@@ -1,7 +1,6 @@
 """How kernels are compiled, and where the machine code is kept."""
 
 import contextlib
-import functools
 import hashlib
 import os
 import sys
@@ -67,7 +66,6 @@ def ready(function: Function, *example: object) -> Function:
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, example))))
 
 
-@functools.cache
 def _cache_folder() -> Path:
     """One folder for each state of this package, so that an edit to any file of it is noticed."""
     digest = hashlib.sha256(f"{sys.version}{numba.__version__}".encode())
@@ -75,6 +73,9 @@ def _cache_folder() -> Path:
         digest.update(source.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("lpha-stream")
     return Path(root) / "kernels" / digest.hexdigest()[:16]
+
+
+_FOLDER = _cache_folder()  # Now, while the files on disk are the ones that were imported.
 
 
 class _DiskCache(NullCache):  # type: ignore[misc]
@@ -86,7 +87,7 @@ class _DiskCache(NullCache):  # type: ignore[misc]
     def _file(self, signature: Any, context: Any) -> Any:
         key = repr((signature, context.codegen().magic_tuple()))
         name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-        return IndexDataCacheFile(str(_cache_folder()), name, source_stamp=None)
+        return IndexDataCacheFile(str(_FOLDER), name, source_stamp=None)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -98,5 +99,5 @@ class _DiskCache(NullCache):  # type: ignore[misc]
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         with contextlib.suppress(OSError):  # With nowhere to write, the kernel still runs.
-            _cache_folder().mkdir(parents=True, exist_ok=True)
+            _FOLDER.mkdir(parents=True, exist_ok=True)
             self._file(sig, cres.target_context).save(self._name, cres._reduce())

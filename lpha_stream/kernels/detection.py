@@ -19,6 +19,7 @@ _MEANS = len(MEAN_RATES)
 _CLEAR, _CAP = 0.5, 1.5  # of the threshold
 _IN_PLAY = 0.05  # the recent probability from which one mode alone may explain the residuals
 _MOST_WANDER = 2.0
+_RULED_OUT = 2.5  # spreads
 _SILENT_PERIODS = 10.0
 _FROZEN_RUN, _FROZEN_MARGIN, _MOVES = 25, 4, 10
 _DRIVEN = 9.0  # times an input's noise
@@ -108,8 +109,12 @@ def _score(d: Record, o: int, reading: float, evidence: View) -> float:
         if k < _MEANS and d.wander[o]:
             spread = math.sqrt(spread**2 + min(d.wander[o] * abs(reading - d.middle[o]), _MOST_WANDER) ** 2)
         residual, limit = evidence[modes + ny + o], _CAP * d.threshold * spread
-        feature = (residual if k < _MEANS else abs(residual)) - centre
-        d.average[o, k] = min(max(d.average[o, k] + rate * (feature - d.average[o, k]), -limit), limit)
+        feature, low, high = (residual if k < _MEANS else abs(residual)) - centre, -limit, limit
+        if rate < MEAN_RATES[1]:  # A slow average may not remember what the recent residuals rule out.
+            recent = 1 if k < _MEANS else _MEANS
+            low = max(low, min(d.average[o, recent] - _RULED_OUT * d.spread[o, recent], 0.0))
+            high = min(high, max(d.average[o, recent] + _RULED_OUT * d.spread[o, recent], 0.0))
+        d.average[o, k] = min(max(d.average[o, k] + rate * (feature - d.average[o, k]), low), high)
         off = abs(d.average[o, k]) if k < _MEANS else d.average[o, k]
         for mode in range(modes if modes > 1 else 0):
             residual = evidence[modes + (2 + mode) * ny + o]
@@ -210,7 +215,7 @@ def watch(d: Record, ticks: tuple[Table, Table, Table], estimates: Table, eviden
         for j in range(U.shape[1]):
             _hear(d, j, time[t], U[t, j])
         d.started = 1
-        changed = d.active[SILENT] and watch_silence(d, time[t])
+        changed = observed and d.active[SILENT] and watch_silence(d, time[t])
         if observed:
             changed |= _watch_faults(d, estimates[t], evidence[t])
             changed |= _watch_unknown(d, Y[t], evidence[t])

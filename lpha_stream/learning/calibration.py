@@ -23,6 +23,9 @@ _CLEAR_GAIN = 0.97  # of the Brier score, for a discount to be worth having
 _REFIT = Stopping(iterations=3, gain=0.0)
 _WINDOWS_TO_MEASURE = 10  # independent values of an average, for its spread to be known
 _ODD_LOGS = 0.1  # the share of the logs that may hold trouble which nobody labelled
+_FAULT_LEVELS = np.geomspace(1, 6, 13)  # times the evidence that independent samples would need
+_MAIN = 1  # the statistic that shows a lasting shift soonest
+_UNUSED = 100.0  # a spread that no statistic can reach
 _WANDER = 10.0  # times the variance that independent samples would leave in a weight
 
 Fold = tuple[Model, list[Segment]]
@@ -79,9 +82,11 @@ def calibrate(
     ideal = ideal_calibration(model, false_alarms_per_hour)
     middle, wander = _wander(np.concatenate([segment.Y for segment, _ in held_out]))
     centre, spread, peaks = _spreads(ideal, held_out)
-    # A statistic with heavier tails than the normal's is widened, until few stretches would set it off.
-    usual = ideal_calibration(model).unknown
-    widening = np.maximum(np.quantile(peaks, 1 - _ODD_LOGS, axis=0) / usual, 1.0)
+    # A statistic with heavier tails than the normal's is widened until no stretch would set it off. The main
+    # one may go off in a few, or else one unlabelled incident in the logs would blind the alarm.
+    usual = 1.05 * peaks.max(axis=0)
+    usual[_MAIN] = np.quantile(peaks[:, _MAIN], 1 - _ODD_LOGS)
+    widening = np.maximum(usual / ideal_calibration(model).unknown, 1.0)
     spread, peaks, threshold = spread * widening, (peaks / widening).max(axis=1), ideal.unknown
     if odd := int((peaks > threshold).sum()):
         notes.append(
@@ -95,18 +100,26 @@ def calibrate(
         tuple(middle.tolist()),
         _short(wander),
     )
-    if model.discount < 1 and any(mode.fault for mode in model.modes):
-        # Between the ideal evidence counted at the discount, and counted in full.
-        options = [
-            calibration._replace(fault=_short(h)) for h in ideal.fault * np.geomspace(1, model.discount, 9)
-        ]
-        calibration = min(options, key=lambda option: _mistakes(model, option, held_out))
+    if (
+        (model.tails or model.discount < 1)
+        and any(mode.fault for mode in model.modes)
+        and held_out[0][0].labels is not None
+    ):
+        levels = ideal.fault * model.discount * _FAULT_LEVELS
+        mistakes = [_mistakes(model, calibration._replace(fault=level), held_out) for level in levels]
+        # A few logs give a ragged count, so neighbouring levels vote.
+        smoothed = np.convolve(np.pad(mistakes, 2, "edge"), [1, 2, 3, 2, 1], "valid")
+        calibration = calibration._replace(fault=_short(levels[smoothed.argmin()]))
     return calibration
 
 
 def _spreads(ideal: Calibration, held_out: HeldOut) -> tuple[Array, Array, Array]:
     """Each statistic's centre and spread, never below the ideal; and its peak in each stretch, in spreads."""
-    centre, spread, peaks = np.array(ideal.centre), np.array(ideal.spread), np.zeros((len(held_out), len(RATES)))
+    centre, spread, peaks = (
+        np.array(ideal.centre),
+        np.array(ideal.spread),
+        np.zeros((len(held_out), len(RATES))),
+    )
     for o in range(len(centre)):
         residuals = [found.residuals[np.isfinite(segment.Y[:, o]), o] for segment, found in held_out]
         if not (samples := sum(map(len, residuals))):
@@ -120,7 +133,7 @@ def _spreads(ideal: Calibration, held_out: HeldOut) -> tuple[Array, Array, Array
             ]
             spread[o, k] = max(spread[o, k], np.sqrt(np.mean(np.concatenate(averages) ** 2)))
             if samples * rate / 2 < _WINDOWS_TO_MEASURE and k not in (0, len(MEAN_RATES)):
-                spread[o, k] = max(spread[o, k], spread[o, k - 1])
+                spread[o, k] = _UNUSED
             largest = np.array([(each if is_size else np.abs(each)).max() for each in averages])
             peaks[:, k] = np.maximum(peaks[:, k], largest / spread[o, k])
     return centre, spread, peaks

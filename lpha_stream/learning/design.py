@@ -7,7 +7,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Flags, Integers
 from lpha_stream.kernels.chain import FIRST
-from lpha_stream.learning.segments import Segment
+from lpha_stream.learning.segments import Segment, held
 from lpha_stream.model.model import Lags, Model
 
 
@@ -76,12 +76,6 @@ def guard_readings(model: Model, segment: Segment) -> Array:
     return np.column_stack(
         [delayed(held(segment.Y), 1 + model.guard_delay), delayed(held(segment.U), model.input_delay)]
     )
-
-
-def held(values: Array) -> Array:
-    """Each missing value takes the last one before it."""
-    latest = np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values))[:, None], 0), axis=0)
-    return np.take_along_axis(values, latest, axis=0)
 
 
 def delayed(values: Array, samples: int) -> Array:

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.errors import InputError
 from lpha_stream.learning.climbing import Progress, Stopping
+from lpha_stream.learning.counting import count_modes
 from lpha_stream.learning.design import Design, design
 from lpha_stream.learning.em import MOSTLY_COMPLETE
-from lpha_stream.learning.growth import Growth, find_modes
+from lpha_stream.learning.growth import Growth
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import filled, noise_floor
 from lpha_stream.learning.segments import Segment, between, count
@@ -21,7 +23,7 @@ from lpha_stream.model.autoregression import own_terms, state_space
 from lpha_stream.model.model import Lags, Mode, Model
 
 MOST_MODES, MOST_FOR_A_CONDITION = 10, 6  # when the number is ours to choose
-_PRICE_OF_A_MODE = 0.001  # in log-likelihood for each sample
+_PRICE_OF_A_MODE = 0.03  # in log-likelihood for each sample
 _MOSTLY_LABELLED = 0.5
 _REAL_DATA_FIRMNESS = 8.0  # Neighbouring samples of a real robot are alike, so the prior must count for more.
 _MOST_SAMPLES, _STRETCHES = 60_000, 60  # for the search; EM then runs on all
@@ -38,9 +40,16 @@ def discover(
 ) -> Model:
     """Adds to the notes whatever the logs could not support."""
     some = _spread_over(segments, _MOST_SAMPLES) if not conditions else segments
+    floor = noise_floor(some)
     if design(some, Lags(2, 2)).complete.mean() < MOSTLY_COMPLETE:
-        some = filled(some)
-    discovery = Discovery(some, len(conditions), options, pool, progress)
+        # The modes are found from the outputs that are mostly there. EM then learns the others.
+        Y = np.concatenate([segment.Y for segment in some])
+        present = np.isfinite(Y).mean(axis=0)
+        floor = np.where(present < 0.7 * present.max(), np.maximum(np.nanvar(Y, axis=0), floor), floor)
+        # Longer lags and heavy tails would describe the lines that fill the gaps, and not the robot.
+        order = options.order if options.order and options.kind == "autoregressive" else 1
+        some, options = filled(some), replace(options, kind="autoregressive", order=order, heavy_tails=False)
+    discovery = Discovery(some, len(conditions), options, pool, progress, floor)
     found, structure = discovery.run()
     if options.modes != "auto" and found.modes < options.modes:
         notes.append(f"The logs can carry only {found.modes} mode(s), not {options.modes}.")
@@ -98,9 +107,12 @@ class Discovery:
     options: FitOptions
     pool: Executor
     progress: Progress
+    floor: Array | None = None
+    """The least variance of each output's noise. By default, that of its rounding."""
 
     def __post_init__(self) -> None:
-        self._floor, self._firmness = noise_floor(self.segments), 1.0
+        self._floor = noise_floor(self.segments) if self.floor is None else self.floor
+        self._firmness = 1.0
         self._order = self.options.order if self.options.kind != "state-space" else None
 
     def run(self) -> tuple[Switching, Structure]:
@@ -113,15 +125,21 @@ class Discovery:
             self._firmness = _REAL_DATA_FIRMNESS
         if self.conditions or pooled == shortest or self.options.modes == 1:
             return self._from(pooled)[:2]
-        found = [self._from(pooled), self._from(shortest)]
-        rows = np.logical_and(*(np.isfinite(scores) for *_, scores in found))
+        first, second = self._from(pooled), self._from(shortest)
+        rows = np.isfinite(first[2] + second[2])
 
         def merit(model: Switching, scores: Array) -> float:
-            parameters = model.linear.weights.size + model.linear.noise.size / 2 + model.transitions.size
-            price = _PRICE_OF_A_MODE * model.modes * rows.sum() * (self.options.modes == "auto")
-            return float(scores[rows].sum() - 0.5 * parameters * np.log(rows.sum() + 1) - price)
+            parameters = (
+                np.count_nonzero(model.linear.weights) + model.linear.noise.size / 2 + model.transitions.size
+            )
+            extra = max(model.modes - first[0].modes, 0)  # With too few lags, modes can mimic the others.
+            return float(
+                scores[rows].sum()
+                - 0.5 * parameters * np.log(rows.sum() + 1)
+                - _PRICE_OF_A_MODE * extra * rows.sum()
+            )
 
-        return max(found, key=lambda each: merit(each[0], each[2]))[:2]
+        return max(first, second, key=lambda each: merit(each[0], each[2]))[:2]
 
     def _has_heavy_tails(self, structure: Structure) -> bool:
         """Whether one mode for each label leaves heavy tails, as real robots do and simulations do not."""
@@ -140,7 +158,7 @@ class Discovery:
         if better != structure:
             rows, learning = self.setting(better)
             start = learning.from_weights(rows, posterior.weights, model)._replace(condition=model.condition)
-            model, posterior = Growth(learning, rows, self.pool, self.options.seed).settle(start)
+            model, posterior = self._growth(learning, rows).settle(start)
         return model, better, np.where(rows.complete, posterior.by_sample, np.nan)
 
     def is_idle(self, j: int, model: Switching, structure: Structure) -> bool:
@@ -171,10 +189,13 @@ class Discovery:
         )
 
     def _unlabelled(self, learning: Learner, rows: Design, least: int) -> Switching:
-        modes = self.options.modes
-        counts = range(least, max(MOST_MODES, least) + 1) if modes == "auto" else range(modes, modes + 1)
-        report = lambda share: self.progress("Finding the modes", share)  # noqa: E731
-        return find_modes(learning, rows, counts, self.pool, self.options.seed, report).model
+        growth, report = self._growth(learning, rows), partial(self.progress, "Finding the modes")
+        if self.options.modes == "auto":
+            return count_modes(growth, range(least, max(MOST_MODES, least) + 1), report).model
+        return growth.exactly(self.options.modes, report).model
+
+    def _growth(self, learning: Learner, rows: Design) -> Growth:
+        return Growth(learning, rows, self.pool, self.options.seed)
 
     def _labelled(self, learning: Learner, rows: Design) -> Switching:
         assert rows.labels is not None
@@ -187,7 +208,7 @@ class Discovery:
         else:
             weights, condition = self._named_afterwards(learning, rows, rows.labels)
         start = learning.from_weights(rows, weights)._replace(condition=condition)
-        return Growth(learning, rows, self.pool, self.options.seed).settle(start).model
+        return self._growth(learning, rows).settle(start).model
 
     def _within_conditions(self, learning: Learner, rows: Design, labels: Integers) -> tuple[Array, Integers]:
         """Each condition gets its own modes. A given total goes to the conditions that gain most by it."""
@@ -196,12 +217,15 @@ class Discovery:
             found = []
             for c, part in enumerate(parts):
                 self.progress("Finding the modes", c / len(parts))
-                counts = range(
-                    1, MOST_FOR_A_CONDITION + 1 if part.complete.sum() > 8 * part.table.shape[1] else 2
-                )
-                found.append(find_modes(learning, part, counts, self.pool, self.options.seed, lambda _: None))
+                growth = self._growth(learning, part)
+                if part.complete.sum() > 8 * part.table.shape[1]:
+                    found.append(
+                        count_modes(growth, range(1, MOST_FOR_A_CONDITION + 1), lambda _: None, False)
+                    )
+                else:
+                    found.append(next(growth.path()))
         else:
-            paths = [Growth(learning, part, self.pool, self.options.seed).path() for part in parts]
+            paths = [self._growth(learning, part).path() for part in parts]
             found = [next(path) for path in paths]
             spare = self.options.modes - len(parts)
             larger = [next(path, None) for path in paths] if spare else []

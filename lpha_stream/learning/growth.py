@@ -1,4 +1,4 @@
-"""Finds the modes of an autoregression, by splitting and merging, and how many there are."""
+"""Finds the modes of an autoregression, by splitting and merging."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -6,17 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpha_stream.arrays import Array
+from lpha_stream.arrays import Array, Flags
 from lpha_stream.learning.climbing import Stopping
 from lpha_stream.learning.design import Design
 from lpha_stream.learning.regression import Belief, Linear, Moments, regress
 from lpha_stream.learning.splitting import splits
-from lpha_stream.learning.structure import folds
 from lpha_stream.learning.switching import (
     Learner,
     Posterior,
     Switching,
-    expect,
     floored,
     moments,
     typical_weights,
@@ -27,9 +25,7 @@ _TRIAL, _FINALISTS = Stopping(iterations=5, gain=0.0), 2
 _MOST_SPLIT, _MOST_MERGED = 4, 3  # modes, and pairs of modes, that are tried each time
 _MOVES = 3
 _PER_VISIT = 0.5  # log-likelihood
-# The held-out log-likelihood that pays for a mode: some in all, and some for each sample. The second is
-# less where all the modes together gain little.
-_CHANCE, _PER_PARAMETER, _WORTH, _SHARE_OF_GAIN = 3.0, 0.25, 0.005, 0.1
+_CLEARLY_BETTER = 3.0  # in log-likelihood
 
 
 class Fitted(NamedTuple):
@@ -89,8 +85,8 @@ class Growth:
         for _ in range(_MOVES if fitted.model.modes > 1 else 0):
             larger = self.split(fitted)
             moved = (larger and self.merge(larger)) or fitted
-            if moved.score < fitted.score + _CHANCE:
-                return _best_of(fitted, moved)
+            if moved.score < fitted.score + _CLEARLY_BETTER:
+                return best_of(fitted, moved)
             fitted = moved
         return fitted
 
@@ -121,51 +117,24 @@ class Growth:
             )
             return model, max(history)
 
+        terms = self.rows.table.shape[1] - self.rows.outputs
         tried = sorted(self._pool.map(trial, starts), key=lambda each: -each[1])
-        return (
-            _best_of(*self._pool.map(self.settle, [model for model, _ in tried[:_FINALISTS]]))
-            if tried
-            else None
-        )
+        finalists = self._pool.map(self.settle, [model for model, _ in tried[:_FINALISTS]])
+        # A mode with fewer samples than weights has only memorised them.
+        sound = [each for each in finalists if each.posterior.weights.sum(axis=0).min() >= terms]
+        return best_of(*sound) if sound else None
 
-
-def find_modes(
-    learner: Learner, rows: Design, counts: range, pool: Executor, seed: int, report: Callable[[float], None]
-) -> Fitted:
-    """The best model with one of these numbers of modes, or with as many as the samples can carry."""
-    whole = Growth(learner, rows, pool, seed)
-    if len(counts) == 1:
-        for fitted in whole.path():
-            report(fitted.model.modes / (counts[0] + 1))
-            if fitted.model.modes == counts[0]:
+    def exactly(self, modes: int, report: Callable[[float], None]) -> Fitted:
+        """The best model with this many modes, or with as many as the samples can carry."""
+        for fitted in self.path():
+            report(fitted.model.modes / (modes + 1))
+            if fitted.model.modes == modes:
                 break
-        return whole.rearrange(fitted)
+        return self.rearrange(fitted)
 
-    held_out = folds(len(rows)) == 1
-    growth, testing = Growth(learner, rows.select(~held_out), pool, seed), rows.select(held_out)
-    found: list[Fitted] = []
-    parameters = (learner.pooled.weights != 0).sum() + rows.outputs**2 / 2
-
-    def choice() -> int:
-        scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])
-        price = max(_CHANCE, _PER_PARAMETER * parameters) + min(_WORTH * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
-        merits = np.where(
-            [growth.is_distinct(each) for each in found], scores - price * np.arange(len(found)), -np.inf
-        )
-        least = min(counts[0], len(found)) - 1
-        return least + int(merits[least:].argmax())
-
-    for fitted in growth.path():
-        found.append(fitted)
-        report(len(found) / counts[-1])
-        if len(found) >= min(counts[-1], choice() + 3):
-            break
-    for smaller in reversed(range(1, len(found) - 1)):  # It may have lost only by being a poor optimum.
-        found[smaller] = _best_of(found[smaller], growth.merge(found[smaller + 1]) or found[smaller])
-        if smaller < choice():
-            break
-    return whole.settle(found[choice()].model)
+    def part(self, rows: Flags) -> "Growth":
+        return Growth(self.learner, self.rows.select(rows), self._pool, self._seed)
 
 
-def _best_of(*candidates: Fitted) -> Fitted:
+def best_of(*candidates: Fitted) -> Fitted:
     return max(candidates, key=lambda each: each.score)

@@ -27,7 +27,7 @@ def best_kind(
     as_found = autoregressive, structural_pins(autoregressive)
     # Heavy tails are exact only for an autoregression, and several modes to a condition mimic a state anyway.
     plain = not autoregressive.tails and len(autoregressive.modes) == len(autoregressive.conditions)
-    if options.kind == "autoregressive" or not (options.kind or plain):
+    if options.kind == "autoregressive" or not (options.kind or (plain and not as_found[1])):
         return as_found
     realisation, ny = Realisation(autoregressive, filled(segments)), len(autoregressive.outputs)
     if options.kind and options.order:

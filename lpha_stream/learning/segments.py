@@ -53,15 +53,21 @@ def between(segments: Sequence[Segment], start: int, stop: int) -> list[Segment]
     return [part for part in parts if len(part.Y)]
 
 
+def held(values: Array) -> Array:
+    """Each missing value takes the last one before it."""
+    latest = np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values))[:, None], 0), axis=0)
+    return np.take_along_axis(values, latest, axis=0)
+
+
 def without_parking(segments: Sequence[Segment]) -> list[Segment]:
     """Cuts out the stretches in which no output changes at all: they would teach that there is no noise."""
     parts = []
     for segment in segments:
-        changes = np.diff(segment.Y, axis=0, prepend=np.nan)
+        changes = np.diff(held(segment.Y), axis=0, prepend=np.nan)
         still = (changes == 0).any(axis=1) & ~(np.abs(changes) > 0).any(axis=1)
-        kept = np.ones(len(still), bool)
+        kept, repeats = np.ones(len(still), bool), ~np.isnan(segment.Y).all(axis=1)
         for start, stop in runs(still):
-            kept[start:stop] = stop - start < _PARKED
+            kept[start:stop] = stop - start < _PARKED or repeats[start:stop].sum() < _PARKED / 2
         parts += [segment.part(*run) for run in runs(kept)]
     return parts
 

@@ -29,9 +29,9 @@ class Structure(NamedTuple):
     coupled: bool = True  # whether each output reads the other outputs' past
 
 
-def folds(samples: int) -> Integers:
+def folds(samples: int, stretches: int = _STRETCHES) -> Integers:
     """The fold of each sample. Each fold is a few long stretches, since neighbouring samples are alike."""
-    return np.arange(samples) * _STRETCHES // samples % FOLDS
+    return np.arange(samples) * stretches // samples % FOLDS
 
 
 class CrossValidation:

@@ -64,7 +64,7 @@ class Aligner:
 
     def __init__(self, dt: float, inputs: int, outputs: int) -> None:
         self.record, self._inputs = alignment.aligner_record(dt, inputs, outputs), inputs
-        self._columns = CHANNELS + inputs + outputs
+        self._columns, self._next_look = CHANNELS + inputs + outputs, 0
 
     def feed(self, times: Array, values: Array) -> Ticks:
         """Takes rows of (inputs, outputs), NaN where there is no reading. Returns the ticks that closed."""
@@ -92,18 +92,25 @@ class Aligner:
     def counts(self) -> dict[str, int]:
         return dict(zip(CAUSES, self.record.counts.tolist(), strict=True))
 
-    def other_period(self) -> float | None:
-        """The period of the fastest output, if it is clearly not the model's."""
-        record = self.record
-        judged = zip(
-            record.period.tolist(), record.intervals.tolist(), record.regularity.tolist(), strict=True
+    def complaint(self) -> str | None:
+        """What is wrong with the stream's clock as a whole, if anything."""
+        record, dt = self.record, float(self.record.dt)
+        if record.taken < self._next_look:
+            return None
+        self._next_look = int(record.taken) + _INTERVALS_TO_JUDGE
+        counts, advice = self.counts, "Check the unit of the time, or fit a model at this rate."
+        if counts["new_segment"] + counts["bad_time"] > max(_INTERVALS_TO_JUDGE, record.taken / 4):
+            return f"The times do not form a clock, though the model's period is {dt:.4g} s. {advice}"
+        judged = (record.intervals >= _INTERVALS_TO_JUDGE) & (record.regularity > 0.8)
+        period = record.period[self._inputs :][judged[self._inputs :]].min(initial=np.inf)
+        if not _RATE_TOLERANCE < abs(period / dt - 1) < np.inf:
+            return None
+        effect = (
+            "only the reading nearest to each tick is used"
+            if period < dt
+            else "the ticks between count as lost"
         )
-        known = [
-            p
-            for p, n, regularity in list(judged)[self._inputs :]
-            if n >= _INTERVALS_TO_JUDGE and regularity > 0.8
-        ]
-        return min(known) if known and abs(min(known) / record.dt - 1) > _RATE_TOLERANCE else None
+        return f"The outputs arrive every {period:.4g} s, but the model's period is {dt:.4g} s, so {effect}. {advice}"
 
 
 def fastest_period(records: Sequence[tuple[Array, Array]], default: float | None = None) -> float:

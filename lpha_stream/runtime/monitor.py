@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,9 @@ from lpha_stream.model.model import Model
 from lpha_stream.model.simulation import simulate
 from lpha_stream.runtime.alarms import Alarm
 from lpha_stream.runtime.alignment import Aligner, Ticks
-from lpha_stream.runtime.events import Event, Notice, TimedEstimates
+from lpha_stream.runtime.checkpoint import Checkpoint, Parts, write_checkpoint
+from lpha_stream.runtime.events import Detail, Event, Notice, TimedEstimates
+from lpha_stream.runtime.packing import reading
 from lpha_stream.runtime.refit import Refit
 from lpha_stream.runtime.settings import Settings
 from lpha_stream.runtime.upkeep import Upkeep
@@ -28,22 +30,31 @@ class Monitor:
 
     The keywords are the fields of `Settings`. With `inline`, refits run inside `feed`, at the very sample
     at which they fall due, so that the results do not depend on timing. `unrolled` compiles a kernel for
-    this model's shape, which takes seconds the first time and pays off over millions of samples.
+    this model's shape, which takes seconds the first time and pays off over millions of samples. With
+    `detailed`, estimates carry their readings, predictions and residuals.
     """
 
     def __init__(
-        self, model: Model, *, inline: bool = False, unrolled: bool = False, **settings: Any
+        self,
+        model: Model,
+        *,
+        inline: bool = False,
+        unrolled: bool = False,
+        detailed: bool = False,
+        **settings: Any,
     ) -> None:
         self.settings, self.channels = Settings(**settings), model.inputs + model.outputs
         self.samples = 0
         """How many samples have been estimated."""
-        self._inline, self._unrolled = inline, unrolled
+        self._inline, self._unrolled, self._detailed = inline, unrolled, detailed
         self._aligner = Aligner(model.dt, len(model.inputs), len(model.outputs))
         self._engine = LaggedEngine(model, Search(self.settings.hypotheses), self.settings.lag)
         self._watch = Watch(model)
         self._upkeep = Upkeep(model, self.settings)
         # The ticks whose estimate the lag holds back.
         self._waiting = self._aligner.whole(np.empty(0), np.empty((0, len(self.channels))))
+        if detailed:
+            self._waiting = _widened(self._waiting, np.empty((0, 2 * len(model.outputs))))
         self._absurd, self._rate_noticed, self._time = 0, False, 0.0
         self._compile()
 
@@ -80,9 +91,9 @@ class Monitor:
         out, None or NaN. Names that the model does not use are ignored.
         """
         events = self._process(self._aligner.feed(*self._table(time, readings)))
-        if not self._rate_noticed and (period := self._aligner.other_period()):
+        if not self._rate_noticed and (complaint := self._aligner.complaint()):
             self._rate_noticed = True
-            events.append(_rate_notice(period, self.model.dt))
+            events.append(Notice(complaint))
         return events
 
     def tick(self, now: float) -> list[Event]:
@@ -98,6 +109,8 @@ class Monitor:
         """Takes the outcome of a job. A better model is swapped in, and the belief carries on."""
         if refit.based_on != self.model.version:
             return [replace(refit, model=None, reason="a newer model was accepted while it ran")]
+        if self._upkeep.overruled:
+            return [replace(refit, model=None, reason="the model or its baseline was reset while it ran")]
         if self._upkeep.paused(self.alarms):
             return [replace(refit, model=None, reason="an alarm was raised while it ran")]
         if refit.model:
@@ -115,6 +128,46 @@ class Monitor:
         raised = self._watch.raise_("overload", Alarm("overload", start, start, reason, self.model.version))
         self._upkeep.window.cut()
         return [raised, self._watch.clear("overload", end)]
+
+    def rebaseline(self) -> list[Event]:
+        """Takes the present behaviour as normal: clears `unknown` and `drift`, and commissions again."""
+        self._upkeep = self._upkeep.afresh(self.model, proven=False)
+        return [*self._watch.forgive(self._time)]
+
+    def roll_back(self, model: Model) -> list[Event]:
+        """Goes back to an earlier version, and forgets the refit window. The belief carries on."""
+        if _structure(model) != _structure(self.model):
+            raise InputError(
+                "that is not a version of the model in use: its channels, modes or guards differ."
+            )
+        if model.version < self.baseline.version:
+            self._upkeep = self._upkeep.afresh(model, proven=bool(model.calibration))
+        else:
+            self._upkeep = self._upkeep.afresh(self.baseline, self._upkeep.proven)
+        self._engine.load(model)
+        self._watch.model = model
+        return [*self._watch.forgive(self._time)]
+
+    def checkpoint(self) -> bytes:
+        """All that `restore` needs to carry on from this very sample, in this release or a later one."""
+        progress = {"samples": self.samples, "absurd": self._absurd, "time": self._time}
+        return write_checkpoint(self._parts, progress | {"waiting": self._waiting.rows})
+
+    @classmethod
+    def restore(cls, data: bytes, **keywords: Any) -> Self:
+        """The keywords are the constructor's, and go over the saved settings. Damage raises InputError."""
+        saved = Checkpoint(data)
+        monitor, progress = cls(saved.model, **saved.settings | keywords), saved.progress
+        with reading():
+            saved.load_into(monitor._parts)
+            monitor.samples, monitor._absurd = int(progress["samples"]), int(progress["absurd"])
+            monitor._time, rows = float(progress["time"]), progress["waiting"]
+            monitor._waiting = monitor._waiting._replace(rows=rows[len(rows) - monitor._engine.waiting :])
+        return monitor
+
+    @property
+    def _parts(self) -> Parts:
+        return Parts(self.settings, self._aligner, self._engine, self._watch, self._upkeep)
 
     def _table(self, time: ArrayLike, readings: Mapping[str, Any] | ArrayLike) -> tuple[Array, Array]:
         try:
@@ -157,6 +210,8 @@ class Monitor:
         for stop, changes in self._watch.scan(readings, evidence):
             part = ticks.part(start, stop)
             self._upkeep.take(part.values, self.alarms)
+            if self._detailed:
+                part = _widened(part, evidence.expected[start:stop], evidence.residuals[start:stop])
             events += self._publish(part, due[max(start - held_back, 0) : max(stop - held_back, 0)])
             events += self._note(changes())
             start = stop
@@ -180,6 +235,9 @@ class Monitor:
         estimates = TimedEstimates(
             self.model, rows, ticks.time.copy(), ticks.source.copy(), self._watch.kinds
         )
+        if self._detailed:
+            cuts = [len(self.channels), -len(self.model.outputs)]
+            estimates.detail = Detail(*np.hsplit(ticks.values, cuts))
         self.samples, self._time = self.samples + len(rows), float(estimates.time[-1])
         if np.count_nonzero(estimates.skipped):
             self._absurd += int(estimates.skipped.sum())
@@ -194,11 +252,12 @@ class Monitor:
             simulate(self.model, 1)
 
 
-def _rate_notice(period: float, dt: float) -> Notice:
-    effect = (
-        "only the reading nearest to each tick is used" if period < dt else "the ticks between count as lost"
-    )
-    return Notice(
-        f"The outputs arrive every {period:.4g} s, but the model's period is {dt:.4g} s, so {effect}. "
-        "Check the unit of the time, or fit a model at this rate."
-    )
+def _structure(model: Model) -> tuple[object, ...]:
+    """What no refit changes."""
+    names = model.states, model.inputs, model.outputs, model.mode_names, model.conditions
+    return model.dt, model.input_delay, model.guards, *names
+
+
+def _widened(ticks: Ticks, *columns: Array) -> Ticks:
+    """Columns after the readings stay with their ticks, however long the lag holds those back."""
+    return Ticks(np.hstack([ticks.rows, *columns]), ticks.inputs)

@@ -110,10 +110,12 @@ class RefitJob:
             if len(modes := occurring(start, self._training)):
                 rival = self._fit(start, modes)
                 # If the model fits badly and only as a fault, the robot gets the benefit of the doubt.
-                doubtful = (
-                    all(mode.fault for mode in best.model.modes) and best.score > standing + _CLEARLY_BETTER
-                )
-                if rival.score > best.score + (-_CLEARLY_BETTER if doubtful else _CLEARLY_BETTER):
+                faulty = np.average([mode.fault for mode in best.model.modes], weights=best.samples)
+                misfit = best.score - standing
+                doubtful = faulty > 0.9 and misfit > _CLEARLY_BETTER
+                if rival.score > best.score + (
+                    -_CLEARLY_BETTER - 0.1 * misfit if doubtful else _CLEARLY_BETTER
+                ):
                     best = rival
         return best
 

@@ -1,0 +1,53 @@
+"""How many modes the samples hold, judged on held-out stretches."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lpha_stream.learning.growth import Fitted, Growth, best_of
+from lpha_stream.learning.structure import FOLDS, folds
+from lpha_stream.learning.switching import expect
+
+# The held-out log-likelihood that pays for a mode: some for each parameter, and some for each sample. The
+# second is less where all the modes together gain little.
+_LEAST_PRICE, _PER_PARAMETER = 3.0, 0.25
+_PER_SAMPLE, _SHARE_OF_GAIN = 0.005, 0.1
+_TRAINING_PRICE = 2.5  # for each parameter; fitting noise alone gains about 1
+_STRETCH = 250  # samples
+
+
+def count_modes(
+    whole: Growth, counts: range, report: Callable[[float], None], as_conditions: bool = True
+) -> Fitted:
+    """The best model with one of these numbers of modes.
+
+    Modes that will be shown `as_conditions` must be real. Others only have to predict well together.
+    """
+    rows = whole.rows
+    stretches = int(np.clip(len(rows) // (_STRETCH * FOLDS), 3, 12 if as_conditions else 3)) * FOLDS
+    held_out = folds(len(rows), stretches) == 1
+    growth, testing, found = whole.part(~held_out), rows.select(held_out), list[Fitted]()
+    parameters = (whole.learner.pooled.weights != 0).sum() + rows.outputs**2 / 2
+
+    def is_real(k: int) -> bool:
+        gain = found[k].score - found[k - 1].score
+        return not k or (growth.is_distinct(found[k]) and gain > as_conditions * _TRAINING_PRICE * parameters)
+
+    def choice() -> int:
+        scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])
+        price = max(_LEAST_PRICE, _PER_PARAMETER * parameters)
+        price += min(_PER_SAMPLE * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
+        merits = [score - price * k if is_real(k) else -np.inf for k, score in enumerate(scores)]
+        least = min(counts[0], len(found)) - 1
+        return least + int(np.argmax(merits[least:]))
+
+    for fitted in growth.path():
+        found.append(fitted)
+        report(len(found) / counts[-1])
+        if len(found) >= min(counts[-1], choice() + 3):
+            break
+    for smaller in reversed(range(1, len(found) - 1)):  # It may have lost only by being a poor optimum.
+        found[smaller] = best_of(found[smaller], growth.merge(found[smaller + 1]) or found[smaller])
+        if smaller < choice():
+            break
+    return whole.settle(found[choice()].model)

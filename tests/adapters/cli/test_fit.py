@@ -1,0 +1,67 @@
+import polars as pl
+import pytest
+
+from lpha_stream import Model
+from tests.plants import REPLAY_DATA, plant
+
+ROVER = REPLAY_DATA / "rover.json"
+CHANNELS = ("--inputs", "voltage", "--outputs", "encoder")
+
+
+@pytest.fixture
+def log(lpha):
+    lpha("simulate", ROVER, "-n", 2000, "-o", "log.csv")
+    return "log.csv"
+
+
+def test_fit_says_what_it_chose(lpha, log):
+    done = lpha("fit", log, *CHANNELS, "-o", "model.json")
+    assert "2 mode(s)" in done.out
+    assert "0.01 s a sample" in done.out
+    assert "Finding the modes" in done.err
+
+
+@pytest.mark.parametrize("start", [(*CHANNELS, "--labels", "label", "--faults", "stuck"), ("--init", ROVER)])
+def test_a_fitted_model_replays_its_log(lpha, log, start):
+    assert lpha("fit", log, *start, "-o", "model.json", "--json").json["conditions"] == ["nominal", "stuck"]
+    assert lpha("replay", "model.json", log, "--labels", "label", "--json").json["error"] < 0.01
+    assert Model.load("model.json").modes[1].fault
+
+
+def test_a_model_remembers_its_mapping(lpha, log):
+    pl.read_csv(log).select(
+        "label", ms=pl.col("time") * 1000, mV=pl.col("voltage") * 1000, w="encoder"
+    ).write_csv("raw.csv")
+    maps = "--map", "voltage=mV * 0.001", "--map", "encoder=w", "--time", "ms * 0.001"
+    lpha("fit", "raw.csv", *CHANNELS, *maps, "--labels", "label", "-o", "model.json")
+    for each in ("raw.csv", log):
+        assert lpha("replay", "model.json", each, "--labels", "label", "--json").json["error"] < 0.01
+
+
+def test_show_gives_gains_dwell_times_and_what_changed(lpha):
+    nominal, stuck = lpha("show", ROVER, "--json").json["modes"]
+    assert nominal["gains"]["encoder"]["voltage"] == pytest.approx(1.011, abs=0.001)
+    assert stuck["dwell"] == pytest.approx({"reverse": 0.05, "forward": 0.1})
+    assert "Against nominal: gain from voltage to encoder 1.011 → 0.8246 (-18%)" in lpha("show", ROVER).out
+    model = plant("rover")
+    model.replace(B=model.B * [[[1]], [[0.5]]]).save("worn.json")
+    assert lpha("show", ROVER, "worn.json", "--json").json["changes"] == [
+        "stuck: gain from voltage to encoder 0.8246 → 0.4123 (-50%)"
+    ]
+
+
+@pytest.mark.parametrize(("axis", "explained"), [("y", True), ("z", False)])
+def test_the_huskys_gyro_is_modelled_from_its_bag(lpha, real_data, axis, explained):
+    bag = real_data / "logs/husky/test1.bag"
+    maps = (
+        "--map",
+        "turn=/husky_velocity_controller/odom.twist.twist.angular.z",
+        "--map",
+        f"gyro=/imu/data.angular_velocity.{axis}",
+    )
+    found = lpha(
+        "fit", bag, "--inputs", "turn", "--outputs", "gyro", *maps, "-o", "model.json", "--json"
+    ).json
+    assert found["dt"] == pytest.approx(1 / 30, rel=0.02)
+    assert any("'turn' explains nothing" in warning for warning in found["warnings"]) != explained
+    assert lpha("replay", "model.json", bag, "--json").json["samples"] > 0.95 * found["samples"]

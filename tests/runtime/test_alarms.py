@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+
+from lpha_stream import Alarm, Monitor, Refit, TimedEstimates, fit, simulate
+from tests.plants import NAMES, of_type, plant, readings, watched
+
+WHEEL = plant("sticky-wheel")
+
+
+def alarms(model, time, values, **settings):
+    """Each alarm as it ended up."""
+    return list(
+        {alarm.id: alarm for alarm in of_type(Alarm, watched(model, time, values, **settings)[1])}.values()
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_healthy_robot_raises_nothing(name):
+    drawn = simulate(plant(name), 20_000, modes=0)
+    assert alarms(plant(name), drawn.time, readings(drawn)) == []
+
+
+def test_each_stuck_spell_raises_one_fault_with_its_reasons():
+    drawn = simulate(WHEEL, 3000, modes=np.repeat([0, 1, 0, 1, 0], [1000, 50, 950, 300, 700]))
+    first, second = alarms(WHEEL, drawn.time, readings(drawn), refit=False)
+    assert (first.kind, first.condition, first.channels) == ("fault", "stuck", ["encoder"])
+    assert (first.onset, first.start, first.end) == pytest.approx((10.0, 10.24, 10.64), abs=0.03)
+    assert (second.start, second.end) == pytest.approx((20.24, 23.14), abs=0.03)
+    (reading,) = first.readings
+    assert reading.observed == drawn.Y[round(first.start * 100), 0]
+    assert reading.expected / reading.observed == pytest.approx(1.14, abs=0.08)
+
+
+def test_estimates_carry_the_active_alarms():
+    drawn = simulate(WHEEL, 300, modes=np.repeat([0, 1, 0], 100))
+    blocks = of_type(TimedEstimates, watched(WHEEL, drawn.time, readings(drawn), refit=False)[1])
+    assert [(block.alarm, len(block)) for block in blocks] == [("", 124), ("fault", 90), ("", 86)]
+
+
+def test_a_bias_raises_unknown_names_its_output_and_pauses_refits():
+    model = plant("five-modes")
+    drawn = simulate(model, 12_000)
+    drawn.Y[7000:, 1] += 3 * np.sqrt(0.05)
+    monitor, events = watched(model, drawn.time, readings(drawn), refit_every=2000)
+    alarm = next(alarm for alarm in of_type(Alarm, events) if alarm.kind == "unknown")
+    assert 70 <= alarm.start <= 70.5
+    assert alarm.channels[0] == "y1"
+    assert "unknown" in {each.kind for each in monitor.alarms}
+    assert not of_type(Refit, events[events.index(alarm) :])
+
+
+@pytest.mark.parametrize("unknown", [True, False])
+def test_refits_do_not_hide_a_slow_fault(unknown):
+    model = plant("rover-noisy")
+    inputs = simulate(model, 100_000).U
+    drawn = simulate(model, 100_000, inputs * np.linspace(1, 0.85, 100_000)[:, None])
+    monitor, _ = watched(model, drawn.time, np.c_[inputs, drawn.Y], unknown=unknown)
+    assert {alarm.kind for alarm in monitor.alarms} & ({"drift", "unknown"} if unknown else {"drift"})
+
+
+def test_a_wrong_model_is_commissioned_without_alarms_and_a_fitted_one_needs_none():
+    drawn, start = simulate(WHEEL, 7000, modes=0), WHEEL.replace(B=0.8 * WHEEL.B)
+    assert Monitor(start).commissioning
+    monitor, events = watched(start, drawn.time, readings(drawn))
+    assert (monitor.commissioning, of_type(Alarm, events)) == (False, [])
+    assert monitor.baseline.version > 0
+    assert alarms(start, drawn.time, readings(drawn), refit=False)[0].kind == "unknown"
+    assert not Monitor(fit(drawn.Y, drawn.U, init=WHEEL).model).commissioning
+
+
+def test_healthy_logs_alone_are_enough_for_unknown():
+    healthy, drawn = (
+        simulate(WHEEL, 3000, modes=0, seed=1),
+        simulate(WHEEL, 9000, modes=np.repeat([0, 1], [8000, 1000])),
+    )
+    result = fit(healthy.Y, healthy.U, dt=0.01)
+    assert "too short to verify" in " ".join(result.notes)
+    first = alarms(result.model, drawn.time, readings(drawn))[0]
+    assert (first.kind, first.start) == ("unknown", pytest.approx(80.05, abs=0.05))
+    stricter = fit(healthy.Y, healthy.U, dt=0.01, false_alarms_per_hour=1e-5).model
+    assert stricter.calibration.unknown > result.model.calibration.unknown
+
+
+def test_silence_is_raised_by_time_alone_and_cleared_by_data():
+    monitor = Monitor(WHEEL)
+    monitor.feed(100, [1, 1])
+    assert monitor.tick(104) == []
+    (alarm,) = monitor.tick(106)
+    assert (alarm.kind, alarm.start, alarm.onset, alarm.channels) == (
+        "silent",
+        105,
+        100,
+        ["voltage", "encoder"],
+    )
+    (cleared,) = of_type(Alarm, monitor.feed([107, 107.01], [[1, 1], [1, 1]]))
+    assert (cleared.id, cleared.state, cleared.end) == (alarm.id, "cleared", 107)
+
+
+def test_an_asset_that_never_reports_is_silent():
+    monitor = Monitor(WHEEL)
+    assert [alarm.kind for now in (0, 3, 6) for alarm in monitor.tick(now)] == ["silent"]
+
+
+@pytest.mark.parametrize("seconds", [8, 1e6])
+def test_a_gap_in_a_log_is_silent_as_it_would_be_live(seconds):
+    drawn = simulate(WHEEL, 200, modes=0)
+    (alarm,) = alarms(WHEEL, drawn.time + np.repeat([0, seconds], 100), readings(drawn), refit=False)
+    assert (alarm.kind, alarm.start, alarm.end) == ("silent", pytest.approx(5.99), seconds + 1)
+
+
+def test_one_channel_can_be_silent():
+    model = plant("five-modes")
+    drawn = simulate(model, 1000, modes=0)
+    drawn.Y[100:, 2] = np.nan
+    (alarm,) = alarms(model, drawn.time, readings(drawn), refit=False)
+    assert (alarm.kind, alarm.channels, alarm.end) == ("silent", ["y2"], None)
+
+
+def test_a_stuck_sensor_is_frozen_but_a_parked_robot_is_not():
+    drawn = simulate(WHEEL, 1000, modes=0)
+    drawn.Y[500:] = drawn.Y[499]
+    (frozen,) = (
+        alarm for alarm in alarms(WHEEL, drawn.time, readings(drawn), refit=False) if alarm.kind == "frozen"
+    )
+    assert (frozen.channels, frozen.start) == (["encoder"], pytest.approx(5.25, abs=0.21))
+    drawn.U[400:] = 0
+    parked = simulate(WHEEL, 1000, drawn.U, modes=0)
+    parked.Y[410:] = 0
+    assert alarms(WHEEL, parked.time, readings(parked), refit=False) == []
