@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: demo test lint bench
 
-demo: .venv/base
+demo: .venv/web
 	$(BIN)/lpha demo $(ARGS)
 
 test: .venv/dev
@@ -21,10 +21,6 @@ bench: .venv/bench
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/base: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
-
-.venv/dev .venv/bench: pyproject.toml | $(BIN)/python
+.venv/web .venv/dev .venv/bench: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
 	touch $@

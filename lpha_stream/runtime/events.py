@@ -1,7 +1,7 @@
 """What a Monitor returns."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from lpha_stream.arrays import Array
 from lpha_stream.inference.estimates import Estimates
@@ -10,8 +10,22 @@ from lpha_stream.runtime.alarms import Alarm as Alarm
 from lpha_stream.runtime.refit import Refit, RefitJob
 
 
+class Detail(NamedTuple):
+    """What the filter saw and expected. Each array has the samples along its first axis."""
+
+    readings: Array
+    """The inputs and then the outputs. NaN is missing."""
+    expected: Array
+    """For each output, the prediction of the modes that turned out to be likeliest."""
+    residuals: Array
+    """From that prediction, in standard deviations and clipped. Meaningless for a missing reading."""
+
+
 class TimedEstimates(Estimates):
     """The estimates for one or more samples that had an output, with their times on the source's clock."""
+
+    detail: Detail | None = None
+    """Only from a Monitor that is `detailed`."""
 
     def __init__(self, model: Model, rows: Array, time: Array, source: Array, alarm: str = "") -> None:
         super().__init__(model, rows)

@@ -15,13 +15,16 @@ GAIN_ERROR = 0.1
 _LAP = 360_000  # samples that are simulated; after them the rover repeats itself
 _FIRST_STICKS, _HEALTHY, _STUCK = 600, (500, 900), (150, 250)  # samples
 _BATCH = 5
+_PLAY = 0.6  # what a loose encoder adds to its reading, as a standard deviation
 
 
 class Rover:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, sticks: bool = True) -> None:
+        self.encoder_is_loose = False
+        """A fault that no mode of the model describes."""
         self.model = Model.from_json((files(__package__) / "sticky-wheel.json").read_bytes())
-        rng = np.random.default_rng(seed)
-        self._run = simulate(self.model, _LAP, seed=rng, modes=_schedule(rng))
+        self._rng = rng = np.random.default_rng(seed)
+        self._run = simulate(self.model, _LAP, seed=rng, modes=_schedule(rng) if sticks else 0)
 
     @property
     def imperfect_model(self) -> Model:
@@ -36,7 +39,10 @@ class Rover:
         for start in count(0, _BATCH):
             samples = np.arange(start, start + _BATCH)
             times = (samples * self.model.dt).round(6).tolist()
-            readings = dict(zip(names, table[samples % _LAP].T.tolist(), strict=True))
+            rows = table[samples % _LAP]
+            if self.encoder_is_loose:
+                rows[:, -1] += self._rng.normal(0, _PLAY, _BATCH)
+            readings = dict(zip(names, rows.T.tolist(), strict=True))
             yield Parcel(times[-1], {"time": times} | readings, _BATCH)
 
 

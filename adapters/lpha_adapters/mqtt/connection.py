@@ -78,8 +78,8 @@ class Connection(aiomqtt.Client):
     def is_open(self) -> bool:
         return not self._disconnected.done()
 
-    async def listen(self, topics: Sequence[str]) -> None:
-        codes = await self.subscribe([(each, 1) for each in topics], timeout=math.inf)
+    async def listen(self, topics: Sequence[str], qos: int = 1) -> None:
+        codes = await self.subscribe([(each, qos) for each in topics], timeout=math.inf)
         for topic, code in zip(topics, codes, strict=True):
             if isinstance(code, ReasonCode) and code.is_failure:
                 raise Refused(f"The broker refused the subscription to {topic!r}. Check its access rules.")

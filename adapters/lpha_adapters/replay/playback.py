@@ -53,11 +53,16 @@ class Outcome:
 
 
 def play(
-    playback: Playback, path: Path, on_estimates: Callable[[TimedEstimates], None] | None = None
+    playback: Playback,
+    path: Path,
+    on_estimates: Callable[[TimedEstimates], None] | None = None,
+    observe: Callable[[Event, LabelTrack], None] | None = None,
 ) -> Outcome:
+    """`observe` gets every event, and estimates with their detail."""
     model, log = playback.model, open_log(path, playback.mapping)
     settings = playback.settings | ({"refit": False, "lag": 0} if playback.smooth else {})
-    monitor = Monitor(model, inline=True, unrolled=path.stat().st_size >= _UNROLL_FROM, **settings)
+    unrolled = path.stat().st_size >= _UNROLL_FROM
+    monitor = Monitor(model, inline=True, unrolled=unrolled, detailed=bool(observe), **settings)
     scorer = Scorer(playback.normal or [mode.condition for mode in model.modes if not mode.fault])
     outcome, labels = Outcome(path, model, scores=scorer.scores), LabelTrack()
 
@@ -68,6 +73,8 @@ def play(
             yield block
 
     for event in (_smoothed if playback.smooth else _filtered)(monitor, blocks()):
+        if observe:
+            observe(event, labels)
         match event:
             case TimedEstimates():
                 outcome.log_likelihood += float(event.log_likelihood.sum())

@@ -1,0 +1,42 @@
+"""`lpha dashboard`: the live page."""
+
+from typing import Annotated
+
+import typer
+
+from lpha_adapters.cli import options
+from lpha_adapters.cli.terminal import say, warn
+from lpha_adapters.web import require_extra
+
+LOOPBACK = "127.0.0.1"
+
+
+def dashboard(
+    broker: options.Broker = None,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = LOOPBACK,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any that is free.")] = 8050,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--allow-host", metavar="NAME", help="A name that browsers reach it by. Repeatable."),
+    ] = None,
+    assets: Annotated[
+        list[str] | None, typer.Option("--asset", metavar="NAME", help="Show only this asset. Repeatable.")
+    ] = None,
+    maps: options.Maps = None,
+    time: options.Time = None,
+    config: options.Config = None,
+) -> None:
+    """Serve a page that shows the fleet, live. It only listens to the broker."""
+    require_extra("The dashboard")
+    from lpha_adapters.config import load_config
+    from lpha_adapters.mapping import Mapping
+    from lpha_adapters.mqtt.process import log_to_stderr, run_until_signalled
+    from lpha_adapters.web.dashboard.server import Dashboard
+
+    configured = load_config(config).with_options(broker={"url": broker}, service={"only": assets or None})
+    server = Dashboard(configured, host, port, Mapping.from_options(maps, time), names or ())
+    if host not in (LOOPBACK, "localhost", "::1"):
+        warn("The dashboard has no login. Anyone who can reach this address can see the fleet.")
+    log_to_stderr()
+    say(f"Dashboard: {server.url}")
+    run_until_signalled(server.run)

@@ -1,0 +1,4 @@
+"""The live page. A message goes one way:
+
+subscriber → routes → fleet → asset → views → server
+"""

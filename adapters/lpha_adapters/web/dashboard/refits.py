@@ -1,0 +1,42 @@
+"""The versions of an asset's model that the dashboard has seen, and what moved between them."""
+
+from collections import deque
+from functools import cached_property
+
+from lpha_adapters.descriptions import changes
+from lpha_stream.model.model import Model
+
+_REMEMBERED = 6
+
+
+class Step:
+    """From one version to a later one. Comparing them takes time, so it waits for a reader."""
+
+    def __init__(self, old: Model, new: Model) -> None:
+        self.old, self.new = old, new
+
+    @cached_property
+    def changes(self) -> list[str]:
+        return changes(self.old, self.new)
+
+
+class Refits:
+    def __init__(self, first: Model) -> None:
+        self.total = Step(first, first)
+        self.latest: deque[Step] = deque(maxlen=_REMEMBERED)
+        """The newest first."""
+
+    @property
+    def model(self) -> Model:
+        return self.total.new
+
+    def continues_with(self, model: Model) -> bool:
+        """Takes the model, unless it is of another deployment."""
+        if model.version == self.model.version:
+            return model == self.model
+        names = [(each.inputs, each.outputs, each.conditions, each.dt) for each in (model, self.model)]
+        if model.version < self.model.version or names[0] != names[1]:
+            return False
+        self.latest.appendleft(Step(self.model, model))
+        self.total = Step(self.total.old, model)
+        return True

@@ -1,0 +1,68 @@
+"""The templates and scripts that every page is made of. A template escapes whatever it is given."""
+
+import math
+from functools import cache
+from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from lpha_adapters.web.palette import alarm_colour
+
+_BOKEH = ("bokeh.min.js", "bokeh-api.min.js")
+_EPOCH = 1e8  # A time beyond so many seconds is a date.
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(values)
+
+
+@cache
+def static(name: str) -> str:
+    """One of this package's files, or one of Bokeh's from its wheel."""
+    if name not in _BOKEH:
+        return (files(__package__) / "static" / name).read_text("utf-8")
+    bokeh = find_spec("bokeh")  # Importing it would take a second.
+    assert bokeh
+    return (Path(str(bokeh.origin)).parent / "server/static/js" / name).read_text("utf-8")
+
+
+def scripts(own: str) -> tuple[str, ...]:
+    """Those of a page with plots, in order."""
+    return (*_BOKEH, "plots.js", "timeline.js", own)
+
+
+def is_date(seconds: float) -> bool:
+    return _EPOCH < seconds < 100 * _EPOCH
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def _number(value: float | None, format: str = ".4g") -> str:
+    return f"{value:{format}}" if value is not None and math.isfinite(value) else "–"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {"duration": duration, "number": _number, "counted": _counted}
+    templates.globals |= {"static": static, "scripts": scripts, "alarm_colour": alarm_colour}
+    return templates

@@ -1,0 +1,1 @@
+"""Self-contained HTML files about a replay or a fit."""
