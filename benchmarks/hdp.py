@@ -1,6 +1,6 @@
 """The figures of docs/hdp.md.
 
-    python -m benchmarks.hdp [TARGET ...] [--seeds N|A:B] [--moseq PYTHON]
+    python -m benchmarks.hdp [TARGET ...] [--seeds N|A:B] [--chains N] [--sweeps N] [--moseq PYTHON]
 
 jax-moseq needs an environment of its own. `--moseq` names that environment's Python.
 """
@@ -52,10 +52,10 @@ for line in sys.stdin:
 """
 
 
-def sampled(label: str, Y: Any, U: Any = None, **options: Any) -> FitResult:
-    """Fits with the defaults, and starts a line of the report."""
+def sampled(args: argparse.Namespace, label: str, Y: Any, U: Any = None, **options: Any) -> FitResult:
+    """Fits, and starts a line of the report."""
     start = time.process_time()
-    result = fit(Y, U, method="hdp", **options)
+    result = fit(Y, U, method="hdp", chains=args.chains, sweeps=args.sweeps, **options)
     found = result.posterior
     assert found
     print(
@@ -82,15 +82,18 @@ def correctness(args: argparse.Namespace) -> None:
         print(f"{kind}, {prior}: the largest |z| of {len(scores)} is {abs(scores[worst]):.2f} ({worst})")
 
 
-def var(args: argparse.Namespace) -> None:
-    for modes in (5, 1):
-        passed = 0
-        for seed in args.seeds:
-            log = simulate(plants.switching_var([2] * modes, 6, seed), 10_000, seed=seed)
-            result = sampled(f"seed {seed}", log.Y, seed=seed)
-            print(f"error {(error := segmentation_error(result, log.modes)):.2%}")
-            passed += len(result.model.modes) == modes and error < 0.01
-        print(f"{modes} mode(s), with under 1% error: {passed} of {len(args.seeds)}")
+def var(args: argparse.Namespace, modes: int = 5) -> None:
+    passed = 0
+    for seed in args.seeds:
+        log = simulate(plants.switching_var([2] * modes, 6, seed), 10_000, seed=seed)
+        result = sampled(args, f"seed {seed}", log.Y, seed=seed)
+        print(f"error {(error := segmentation_error(result, log.modes)):.2%}")
+        passed += len(result.model.modes) == modes and error < 0.01
+    print(f"{modes} mode(s), with under 1% error: {passed} of {len(args.seeds)}")
+
+
+def single(args: argparse.Namespace) -> None:
+    var(args, 1)
 
 
 def slds(args: argparse.Namespace) -> None:
@@ -98,7 +101,7 @@ def slds(args: argparse.Namespace) -> None:
     for seed in args.seeds:
         plant = plants.like_five_modes(seed)
         log, unseen = (simulate(plant, 20_000, seed=each) for each in (seed, 1000 + seed))
-        model = sampled(f"seed {seed}", log.Y, log.U, kind="state-space", order=6, seed=seed).model
+        model = sampled(args, f"seed {seed}", log.Y, log.U, kind="state-space", order=6, seed=seed).model
         error, best = filter_error(model, unseen), filter_error(plant, unseen)
         print(f"filter's error on a new log {error:.1%}, the true model's {best:.1%}")
         passed += len(model.modes) == 5 and error < best + 0.03
@@ -109,13 +112,15 @@ def ard(args: argparse.Namespace) -> None:
     lags_right = states_right = 0
     for seed in args.seeds:
         log = simulate(plants.switching_var([1, 2, 3], 3, seed), 5000, seed=seed)
-        result = sampled(f"lags, seed {seed}", log.Y, prior="ard", order=5, seed=seed)
+        result = sampled(args, f"lags, seed {seed}", log.Y, prior="ard", order=5, seed=seed)
         lags = [split_lags(result.model, k)[0].any(axis=(1, 2)) for k in _matched(result, log)]
         print("kept", kept := [(np.flatnonzero(each) + 1).tolist() for each in lags])
         lags_right += [max(each, default=0) for each in kept] == [1, 2, 3]
 
         log = simulate(plants.idle_state(seed), 5000, seed=seed)
-        result = sampled(f"states, seed {seed}", log.Y, prior="ard", kind="state-space", order=3, seed=seed)
+        result = sampled(
+            args, f"states, seed {seed}", log.Y, prior="ard", kind="state-space", order=3, seed=seed
+        )
         print(
             "kept",
             kept := [np.flatnonzero(result.model.A[k].any(axis=0)).tolist() for k in _matched(result, log)],
@@ -140,7 +145,7 @@ def mocap(args: argparse.Namespace) -> None:
     truth = np.unique(np.concatenate([table[:, -1] for table in tables]), return_inverse=True)[1]
     errors = []
     for seed in args.seeds:
-        result = sampled(f"seed {seed}", [table[:, 1:-1].astype(float) for table in tables], seed=seed)
+        result = sampled(args, f"seed {seed}", [table[:, 1:-1].astype(float) for table in tables], seed=seed)
         errors.append(segmentation_error(result, truth))
         print(f"error {errors[-1]:.3f}")
     print(f"Median error {np.median(errors):.3f}, from {min(errors):.3f} to {max(errors):.3f}")
@@ -216,7 +221,7 @@ def memory(args: argparse.Namespace) -> None:
         (plants.like_five_modes(0), {"kind": "state-space", "order": 6}),
     ]
     for plant, options in cases:
-        for samples in (10_000, 10_000, 20_000, 40_000):  # The first run also loads the kernels.
+        for samples in (5000, 5000, 10_000, 20_000):  # The first run also loads the kernels.
             log = simulate(plant, samples)
             tracemalloc.start()
             fit(log.Y, log.U, method="hdp", chains=1, sweeps=20, **options)
@@ -227,7 +232,7 @@ def memory(args: argparse.Namespace) -> None:
             )
 
 
-TARGETS = {target.__name__: target for target in (correctness, var, slds, ard, mocap, speed, memory)}
+TARGETS = {target.__name__: target for target in (correctness, var, single, slds, ard, mocap, speed, memory)}
 
 
 def _seeds(text: str) -> range:
@@ -238,6 +243,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"{', '.join(TARGETS)}; by default all")
     parser.add_argument("--seeds", type=_seeds, default=range(10), metavar="N|A:B")
+    parser.add_argument("--chains", type=int, default=FitOptions.chains)
+    parser.add_argument("--sweeps", type=int, default=FitOptions.sweeps)
     parser.add_argument("--moseq", metavar="PYTHON")
     args = parser.parse_args()
     if unknown := set(args.targets) - set(TARGETS):

@@ -20,6 +20,12 @@ from lpha_stream.model.model import Lags
 FIRST_STATE_SPREAD = 3.0  # standard deviations of the signal
 
 
+def with_outputs(segments: Sequence[Segment], Y: Array) -> list[Segment]:
+    """Y has all the segments end to end."""
+    parts = np.split(Y, np.cumsum([len(segment.Y) for segment in segments])[:-1])
+    return [segment._replace(Y=part) for segment, part in zip(segments, parts, strict=True)]
+
+
 def _reach(flags: Flags, samples: int) -> Flags:
     """Each flag, held for this many samples."""
     return np.convolve(flags, np.ones(samples))[: len(flags)] > 0
@@ -27,12 +33,7 @@ def _reach(flags: Flags, samples: int) -> Flags:
 
 def _rows(segments: Sequence[Segment], targets: Array, structure: Structure) -> Design:
     """With `targets` for the outputs, and not centred: a prior must not move with what is drawn."""
-    parts = np.split(targets, np.cumsum([len(segment.Y) for segment in segments])[:-1])
-    rows = design(
-        [each._replace(Y=part) for each, part in zip(segments, parts, strict=True)],
-        structure.lags,
-        structure.delay,
-    )
+    rows = design(with_outputs(segments, targets), structure.lags, structure.delay)
     # A gap in the inputs lasts as long as the lags, so that no row depends on a draw from before it.
     lost = ~rows.complete
     for first in np.flatnonzero(rows.guard == FIRST):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from lpha_stream.arrays import Array, Integers, root
+from lpha_stream.arrays import Array, Integers
 from lpha_stream.errors import InputError
 from lpha_stream.learning.climbing import Progress
 from lpha_stream.learning.discovery import Discovery, as_model
@@ -16,15 +16,15 @@ from lpha_stream.learning.hdp.ard import ARD
 from lpha_stream.learning.hdp.gibbs import Gibbs, sums_by_mode
 from lpha_stream.learning.hdp.mniw import MNIW, InverseWishart
 from lpha_stream.learning.hdp.moves import close_transients, explore
-from lpha_stream.learning.hdp.plants import Autoregression, Plant, StateSpace
-from lpha_stream.learning.hdp.units import Units
+from lpha_stream.learning.hdp.plants import Autoregression, Plant, StateSpace, with_outputs
+from lpha_stream.learning.hdp.units import Units, dither
 from lpha_stream.learning.kinds import best_kind
 from lpha_stream.learning.maximisation import equation
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import filled, noise_floor
 from lpha_stream.learning.regression import Linear
 from lpha_stream.learning.segments import Segment
-from lpha_stream.learning.switching import expect, learner, residual_map
+from lpha_stream.learning.switching import expect
 from lpha_stream.model.model import Model
 
 _STRETCHES = 100  # of a start with too many modes
@@ -54,7 +54,9 @@ class Setting:
         found, self._structure = discovery.run()
         rows = discovery.setting(self._structure)[0]
         self._modes: Integers = expect(found, rows).weights.argmax(axis=1)
-        self._dither()
+        noise = dither(self._autoregression().rows, self._output_floor, np.random.default_rng(options.seed))
+        self._outputs += noise
+        self._segments = with_outputs(self._segments, np.concatenate([s.Y for s in self._segments]) + noise)
         self._lagged = self._scaled(self._autoregression())
         self._states: tuple[Array, InverseWishart] | None = None
         if options.kind == "state-space":
@@ -95,20 +97,6 @@ class Setting:
     def _gibbs(self, plant: Plant, prior: MNIW | ARD, like: MNIW, modes: Integers, rng: Generator) -> Gibbs:
         linear = like.expected(sums_by_mode(plant.rows, modes, self.options.truncation))
         return Gibbs(plant, prior, modes, linear, rng)
-
-    def _dither(self) -> None:
-        """Adds noise where the outputs have less than their floor, as a stuck or a copied channel has.
-
-        Without noise a mode's likelihood grows with its size, and the largest would swallow the others.
-        """
-        rows, rng = self._autoregression().rows, np.random.default_rng(self.options.seed)
-        pooled = learner(rows, self._output_floor, 1.0, False).pooled
-        residuals = rows.table[rows.complete] @ residual_map(pooled, rows)[0].T
-        lacking = pooled.noise[0] - residuals.T @ residuals / len(residuals)
-        noise = rng.standard_normal(self._outputs.shape) @ root(lacking).T
-        parts = np.split(noise, np.cumsum([len(segment.Y) for segment in self._segments])[:-1])
-        self._segments = [s._replace(Y=s.Y + part) for s, part in zip(self._segments, parts, strict=True)]
-        self._outputs += noise
 
     def _floor(self, plant: Plant) -> Array:
         hidden = plant.rows.outputs - self.units.outputs

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
-from lpha_stream.arrays import Array
-from lpha_stream.learning.design import columns
+from lpha_stream.arrays import Array, root
+from lpha_stream.learning.design import Design, columns
 from lpha_stream.learning.preparation import filled
 from lpha_stream.learning.regression import Linear
 from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.structure import Structure
+from lpha_stream.learning.switching import learner, residual_map
 
 _FEW_GAPS = 0.02  # of an input's samples
 
@@ -53,3 +55,14 @@ class Units(NamedTuple):
         weights = linear.weights * scale[:n, None] / scale[n:]
         weights[..., -1] += centre[:n] - weights @ centre[n:]
         return Linear(weights, linear.noise * np.outer(scale[:n], scale[:n]))
+
+
+def dither(rows: Design, floor: Array, rng: Generator) -> Array:
+    """Noise to add where the outputs have less than their floor, as a stuck or a copied channel has.
+
+    Without noise a mode's likelihood grows with its size, and the largest would swallow the others.
+    """
+    pooled = learner(rows, floor, 1.0, False).pooled
+    residuals = rows.table[rows.complete] @ residual_map(pooled, rows)[0].T
+    lacking = pooled.noise[0] - residuals.T @ residuals / len(residuals)
+    return rng.standard_normal((len(rows), rows.outputs)) @ root(lacking).T
