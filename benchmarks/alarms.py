@@ -35,7 +35,7 @@ def quiet() -> None:
         "clean, %",
     )
     for name in PLANTS:
-        model, cells = plant(name), []
+        model, cells, wrong = plant(name), [], []
         nominal, ordinary = simulate(model, 10**6, modes=0), simulate(model, 10**6)
         order, times = damaged(ordinary.time)
         for time, values in (
@@ -49,10 +49,7 @@ def quiet() -> None:
             if len(cells) > 1:
                 samples = joined("source", events).astype(int) - COMMISSIONING
                 truth = ordinary.modes[order[samples] if time is times else samples]
-                wrong = [
-                    100 * (joined("mode_index", events) != truth).mean(),
-                    *(wrong if time is times else []),
-                ]
+                wrong.insert(0, 100 * (joined("mode_index", events) != truth).mean())
         row(f"`{name}`", *cells, *wrong)
 
 

@@ -1,4 +1,7 @@
-"""The learning tables of docs/benchmarks.md: python -m benchmarks.learning [filter] [refits] [logs] [guards] [e-steps]"""
+"""The learning tables of docs/benchmarks.md.
+
+python -m benchmarks.learning [filter] [refits] [logs] [guards] [e-steps]
+"""
 
 import sys
 

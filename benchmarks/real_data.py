@@ -145,10 +145,10 @@ def skab(folder: Path) -> None:
                     "alarm_samples"
                 ]
             )
-    scores = [
-        f"{2 * n['hit'] / (2 * n['hit'] + n['missed'] + n['false']):.2f} at {n['false'] / (n['false'] + n['quiet']):.1%}"
-        for n in rows
-    ]
+    scores = []
+    for n in rows:
+        f1 = 2 * n["hit"] / (2 * n["hit"] + n["missed"] + n["false"])
+        scores.append(f"{f1:.2f} at {n['false'] / (n['false'] + n['quiet']):.1%}")
     row("SKAB, F1 at the share of false alarms", *scores)
 
 

@@ -199,7 +199,7 @@ def latency() -> None:
             events = monitor.feed(now, sample)
             times[busy].append(time.perf_counter() - started)
             for job in (event for event in events if isinstance(event, RefitJob) and not busy):
-                (refit := threading.Thread(target=lambda job=job: done.append(job.run()))).start()
+                (refit := threading.Thread(target=lambda job=job, done=done: done.append(job.run()))).start()
             while done:
                 monitor.accept(done.pop())
             time.sleep(1e-4)
@@ -216,9 +216,8 @@ def latency() -> None:
         subprocess.run(
             [sys.executable, "-c", script], env=os.environ | {"NUMBA_CACHE_DIR": folder}, check=True
         )
-        print(
-            f"\nFrom a new process to the first estimate: {cached:.1f} s, and {time.perf_counter() - started:.0f} s on the first run."
-        )
+        first = time.perf_counter() - started
+    print(f"\nFrom a new process to the first estimate: {cached:.1f} s, and {first:.0f} s on the first run.")
 
 
 TABLES = {"filter": filters, "shapes": shapes, "em": em, "commands": commands, "latency": latency}

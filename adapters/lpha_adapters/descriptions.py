@@ -94,9 +94,10 @@ def _guard_changes(old: Model, new: Model) -> Iterator[str]:
         )
         yield f"guards: {was} → {now}"
     elif old.mode_names == new.mode_names:
-        for (g, i, j), was in np.ndenumerate(old.transitions):
-            if i != j and abs((now := new.transitions[g, i, j]) - was) > 5 * _NOTABLE * max(was, now, 1e-6):
-                yield f"{new.guards[g].name}: {new.mode_names[i]} to {new.mode_names[j]} {was:.3g} → {now:.3g}"
+        for (g, i, j), before in np.ndenumerate(old.transitions):
+            after = new.transitions[g, i, j]
+            if i != j and abs(after - before) > 5 * _NOTABLE * max(before, after, 1e-6):
+                yield f"{new.guards[g].name}: {new.mode_names[i]} to {new.mode_names[j]} {before:.3g} → {after:.3g}"
 
 
 def _differences(model: Model, before: Behaviour, after: Behaviour) -> list[str]:
@@ -116,7 +117,7 @@ def _differences(model: Model, before: Behaviour, after: Behaviour) -> list[str]
             (f"offset of {output}", before.offsets[o], after.offsets[o], 10 * before.noise[o] + shift)
         )
     slowest = [each.time_constants[0] if len(each.time_constants) else 0.0 for each in (before, after)]
-    quantities.append(("slowest time constant", *slowest, max(*slowest, 3 * model.dt)))
+    quantities.append(("slowest time constant", slowest[0], slowest[1], max(*slowest, 3 * model.dt)))
     with np.errstate(all="ignore"):
         sizes = [
             (abs(np.float64(now) - was) / scale, f"{name} {_change(was, now)}")

@@ -54,7 +54,8 @@ def read_training(
             period := fastest_period([(times, record.values[:, len(inputs) :])], training.dt)
         ) > _MOST_TICKS_TO_A_ROW * training.dt:
             raise InputError(
-                f"{log.path}: the outputs come every {period:.4g} s, but the period is {training.dt:.4g} s. Check --dt and --time."
+                f"{log.path}: the outputs come every {period:.4g} s, but the period is {training.dt:.4g} s. "
+                "Check --dt and --time."
             )
         ticks = aligner.whole(times, record.values)
         if label:

@@ -32,7 +32,11 @@ class Engine:
     def __init__(self, model: Model, search: Search, memory: int = 1) -> None:
         plan = search.plan(len(model.modes))
         self.sizes = sizes = layout.Sizes(
-            *(len(names) for names in (model.modes, model.states, model.inputs, model.outputs, model.guards)),
+            modes=len(model.modes),
+            states=len(model.states),
+            inputs=len(model.inputs),
+            outputs=len(model.outputs),
+            guards=len(model.guards),
             inequalities=len(model.inequalities.owner),
             input_delay=model.input_delay,
             groups=plan.groups,
@@ -110,9 +114,9 @@ class Engine:
         ]
         return np.asarray(slots.reshape(self.sizes.groups, self.sizes.modes, *slots.shape[1:]).sum(axis=0))
 
-    def _into_lanes(self, by_mode: Array) -> Array:
+    def _into_lanes(self, by_mode: np.ndarray) -> Array:
         slots = by_mode[self.filter.mode].reshape(self.sizes.blocks, WIDTH, *by_mode.shape[1:])
-        return np.moveaxis(slots, 1, -1)
+        return np.asarray(np.moveaxis(slots, 1, -1))
 
     def _records(self, unrolled: bool, *records: Record) -> list[Record]:
         """Unrolled code is a few times faster, but costs seconds to compile for each new shape."""

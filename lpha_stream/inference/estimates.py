@@ -76,7 +76,7 @@ class Estimates(_Rows):
 
     @cached_property
     def mode_index(self) -> Integers:
-        return self.probabilities.argmax(axis=1)
+        return np.asarray(self.probabilities.argmax(axis=1))
 
     @cached_property
     def condition_index(self) -> Integers:

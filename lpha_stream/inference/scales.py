@@ -40,7 +40,7 @@ def input_noise(model: Model) -> Array:
     """The squared change of each input that moves the plant as much as its noise does."""
     noise = np.concatenate([output_noise(model), state_noise(model)])
     effect = (model.joint.H[..., :-1] ** 2 / noise[:, None]).sum(axis=1).max(axis=0)
-    return 1 / np.maximum(effect, 1e-100)
+    return np.asarray(1 / np.maximum(effect, 1e-100))
 
 
 def initial_covariance(model: Model) -> Array:

@@ -96,7 +96,8 @@ def calibrate(
         false_alarms_per_hour,
         _short(threshold),
         _short(ideal.fault),
-        *map(_short, (centre, spread)),
+        _short(centre),
+        _short(spread),
         tuple(middle.tolist()),
         _short(wander),
     )
@@ -156,7 +157,7 @@ def _mistakes(model: Model, calibration: Calibration, held_out: HeldOut) -> floa
     for segment, found in held_out:
         assert segment.labels is not None
         d, alarmed, stop = detector(model, calibration), np.zeros(len(segment.Y), bool), 0
-        ticks = np.arange(len(alarmed)) * model.dt, segment.Y, segment.U
+        ticks = model.dt * np.arange(len(alarmed), dtype=np.float64), segment.Y, segment.U
         while stop < len(alarmed):
             stop = watch(d, ticks, found.estimates.rows, found.table, stop)
             alarmed[max(stop - 1, 0) :] = d.active[FAULTS:].any()

@@ -72,8 +72,8 @@ def with_labels(
     ], conditions
 
 
-def _texts(labels: Any) -> np.ndarray:
-    labels = np.asarray(labels)
+def _texts(given: Any) -> np.ndarray:
+    labels = np.asarray(given)
     if labels.dtype.kind == "U":
         return labels
     return np.array(

@@ -37,9 +37,7 @@ def prepare(
             f"The {'output' if k < len(outputs) else 'input'} {names[k]!r} never moves, so {consequence}."
         )
     for a, b in combinations(np.flatnonzero(~constant), 2):
-        if np.array_equal(values[:100, a], values[:100, b], equal_nan=True) and np.array_equal(
-            *values.T[[a, b]], equal_nan=True
-        ):
+        if all(np.array_equal(rows[:, a], rows[:, b], equal_nan=True) for rows in (values[:100], values)):
             notes.append(f"{names[b]!r} is a copy of {names[a]!r}, and adds nothing.")
 
     tables = np.split(values, np.cumsum([len(segment.Y) for segment in segments])[:-1])

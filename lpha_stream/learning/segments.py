@@ -65,7 +65,7 @@ def without_parking(segments: Sequence[Segment]) -> list[Segment]:
     for segment in segments:
         changes = np.diff(held(segment.Y), axis=0, prepend=np.nan)
         still = (changes == 0).any(axis=1) & ~(np.abs(changes) > 0).any(axis=1)
-        kept, repeats = np.ones(len(still), bool), ~np.isnan(segment.Y).all(axis=1)
+        kept, repeats = np.ones(len(still), bool), np.isfinite(segment.Y).sum(axis=1) > 0
         for start, stop in runs(still):
             kept[start:stop] = stop - start < _PARKED or repeats[start:stop].sum() < _PARKED / 2
         parts += [segment.part(*run) for run in runs(kept)]

@@ -78,7 +78,7 @@ class CrossValidation:
             self.score(structure) - self.score(structure, others),
             self.score(structure, (j,)) - self.score(structure, ()),
         )
-        return max(gains) - self.tolerance
+        return float(max(gains) - self.tolerance)
 
     def _simplest(self, structures: list[Structure], tolerance: float | None = None) -> Structure:
         good = max(map(self.score, structures)) - (tolerance or self.tolerance)

@@ -50,7 +50,7 @@ def residual_map(linear: Linear, rows: Design) -> Array:
 def whitener(noise: Array) -> tuple[Array, Array]:
     """W with W noise W' = I, and half the log-determinant of the noise."""
     scaled, scale = correlation(noise)
-    factor = np.linalg.cholesky(scaled + 1e-13 * np.eye(noise.shape[-1]))
+    factor = np.asarray(np.linalg.cholesky(scaled + 1e-13 * np.eye(noise.shape[-1])), float)
     return np.linalg.inv(factor) / scale[..., None, :], np.log(diagonal(factor) * scale).sum(axis=-1)
 
 

@@ -78,6 +78,8 @@ def _steps(n: int, inputs: int, rng: np.random.Generator) -> Array:
 
 def _plant(model: Model) -> Plant:
     (F, H, noise), (rows, threshold, owner) = model.joint, model.inequalities
-    on_z, on_u = (part.copy() for part in np.hsplit(rows, [F.shape[1]]))
-    cumulative = model.transitions.cumsum(axis=2)
-    return Plant(F, H, root(noise), cumulative, on_z, on_u, threshold, owner, model.guard_delay)
+    on_z, on_u = np.hsplit(rows, [F.shape[1]])
+    F, H, noise, on_z, on_u = (each.copy() for each in (F, H, root(noise), on_z, on_u))  # C order
+    return Plant(
+        F, H, noise, model.transitions.cumsum(axis=2), on_z, on_u, threshold, owner, model.guard_delay
+    )

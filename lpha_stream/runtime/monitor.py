@@ -13,13 +13,12 @@ from lpha_stream.inference.estimates import Estimates, Evidence
 from lpha_stream.inference.fixed_lag import LaggedEngine
 from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model
-from lpha_stream.model.simulation import simulate
 from lpha_stream.runtime.alarms import Alarm
 from lpha_stream.runtime.alignment import Aligner, Ticks
 from lpha_stream.runtime.checkpoint import Checkpoint, Parts, write_checkpoint
 from lpha_stream.runtime.events import Detail, Event, Notice, TimedEstimates
 from lpha_stream.runtime.packing import reading
-from lpha_stream.runtime.refit import Refit
+from lpha_stream.runtime.refit import Refit, compile_refits
 from lpha_stream.runtime.settings import Settings
 from lpha_stream.runtime.upkeep import Upkeep
 from lpha_stream.runtime.watch import Watch
@@ -173,7 +172,7 @@ class Monitor:
         try:
             times = np.array(time, float, ndmin=1)
             if not isinstance(readings, Mapping):
-                table = readings if np.ndim(time) else [readings]
+                table: Any = readings if np.ndim(time) else [readings]
                 return times, as_samples(table, self.channels, "readings", len(times))
             values = np.empty((len(times), len(self.channels)))
             for column, name in enumerate(self.channels):
@@ -249,7 +248,7 @@ class Monitor:
         self._watch.compile()
         if self.settings.lag or (self.settings.refit and not self._inline):
             self._engine.backward(0, False, np.empty((0, 0)))
-            simulate(self.model, 1)
+            compile_refits(self.model)
 
 
 def _structure(model: Model) -> tuple[object, ...]:

@@ -11,12 +11,15 @@ from lpha_stream.arrays import Array, Integers
 from lpha_stream.inference import scales
 from lpha_stream.inference.search import Search
 from lpha_stream.learning.climbing import Stopping, climb
-from lpha_stream.learning.em import refine
+from lpha_stream.learning.design import design_for
+from lpha_stream.learning.em import as_switching, refine
 from lpha_stream.learning.expectation import Expectation, Statistics
 from lpha_stream.learning.maximisation import Freedom, Prior, freedom, maximise, structural_pins
 from lpha_stream.learning.meaning import occurring, recall_lost, shifted
 from lpha_stream.learning.segments import Segment, between, count, evidence, filtered, without_parking
+from lpha_stream.learning.switching import expect
 from lpha_stream.model.model import MATRICES, Model
+from lpha_stream.model.simulation import simulate
 from lpha_stream.runtime.window import Chunk, segments
 
 _TRAINING_SHARE = 0.75
@@ -26,6 +29,7 @@ _STOPPING = Stopping(iterations=30, gain=0.3)
 _SAMPLES, _CHANGES = 2.0, 2.0  # imagined by the prior, for each mode
 _GAIN_SPREAD = 0.05  # how far, relative to its size, a gain that the window barely excites may wander
 _CLEARLY_BETTER = 8.0  # in log-likelihood
+_NEARLY = 0.1
 _MOST_RECALL_LOST = 0.25
 _FAR_OFF = 0.25  # gain for each sample
 
@@ -63,6 +67,10 @@ class _Candidate(NamedTuple):
     modes: Integers  # their places in the whole model
     samples: Array  # of each
     score: float
+
+    @property
+    def faulty(self) -> bool:
+        return bool(np.average([mode.fault for mode in self.model.modes], weights=self.samples) > 1 - _NEARLY)
 
 
 @dataclass(frozen=True)
@@ -106,17 +114,15 @@ class RefitJob:
 
     def _best(self, present: Integers, standing: float) -> _Candidate:
         best = self._fit(self.current, present)
-        for start in self._other_starts():
-            if len(modes := occurring(start, self._training)):
-                rival = self._fit(start, modes)
-                # If the model fits badly and only as a fault, the robot gets the benefit of the doubt.
-                faulty = np.average([mode.fault for mode in best.model.modes], weights=best.samples)
-                misfit = best.score - standing
-                doubtful = faulty > 0.9 and misfit > _CLEARLY_BETTER
-                if rival.score > best.score + (
-                    -_CLEARLY_BETTER - 0.1 * misfit if doubtful else _CLEARLY_BETTER
-                ):
-                    best = rival
+        starts = [(start, occurring(start, self._training)) for start in self._other_starts()]
+        rivals = [self._fit(start, modes) for start, modes in starts if len(modes)]
+        for rival in rivals:
+            best = rival if rival.score > best.score + _CLEARLY_BETTER else best
+        # If the model fits badly, and best as nothing but a fault, the robot gets the benefit of the doubt.
+        misfit = best.score - standing
+        if best.faulty and misfit > _CLEARLY_BETTER:
+            nearly = best.score - _CLEARLY_BETTER - _NEARLY * misfit
+            return next((rival for rival in rivals if not rival.faulty and rival.score > nearly), best)
         return best
 
     def _drift(self, candidate: _Candidate) -> Drift:
@@ -207,3 +213,10 @@ class RefitJob:
         among = np.ix_(np.arange(len(transitions)), modes, modes)
         transitions[among] = candidate.model.transitions * transitions[among].sum(axis=2, keepdims=True)
         return self.current.replace(**fields, transitions=transitions, version=self.current.version + 1)
+
+
+def compile_refits(model: Model) -> None:
+    """Calls the kernels that only a refit needs, since compiling one on another thread would hold the GIL."""
+    drawn = simulate(model, 1)
+    if model.lags:
+        expect(as_switching(model), design_for(model, [Segment(drawn.Y, drawn.U)]))

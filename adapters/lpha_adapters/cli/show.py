@@ -66,9 +66,8 @@ def show(
 def _show_mode(mode: dict[str, Any], inputs: tuple[str, ...], states: tuple[str, ...]) -> None:
     condition = f", of {mode['condition']}" if mode["condition"] != mode["name"] else ""
     dwells = " to ".join(dict.fromkeys(_seconds(each(mode["dwell"].values())) for each in (min, max)))
-    say(
-        f"\nMode {mode['name']}{condition}{' (a fault)' * mode['fault']}: {mode['share']:.1%} of the time, dwell time {dwells}"
-    )
+    title = f"Mode {mode['name']}{condition}{' (a fault)' * mode['fault']}"
+    say(f"\n{title}: {mode['share']:.1%} of the time, dwell time {dwells}")
     say(
         f" Time constants: {', '.join(map(_seconds, mode['time_constants'][:_TIME_CONSTANTS])) or 'under one sample'}"
     )

@@ -33,10 +33,10 @@ class EstimatesFile:
         if not (parts := self._waiting):
             return
         model = parts[0].model
-        joined = (
+        rows, time, source = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("rows", "time", "source")
         )
-        columns: dict[str, Any] = estimate_columns(TimedEstimates(model, *joined))
+        columns: dict[str, Any] = estimate_columns(TimedEstimates(model, rows, time, source))
         columns["mode"] = _words(model.mode_names, columns["mode"])
         columns["condition"] = _words(model.conditions, columns["condition"])
         kinds, places = np.unique([part.alarm for part in parts], return_inverse=True)
