@@ -5,7 +5,7 @@ out. A field that is absent, or whose shape has changed, keeps the value that a 
 """
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,7 +165,7 @@ def _load_watch(watch: Watch, saved: Document) -> None:
     watch.raised, watch.explained = int(saved["raised"]), bool(saved["explained"])
     for each in saved["alarms"]:
         readings = tuple(Culprit(**_known(Culprit, culprit)) for culprit in each["readings"])
-        alarm = Alarm(**_known(Alarm, each) | {"readings": readings})
+        alarm = replace(Alarm(**_known(Alarm, each)), readings=readings)
         place = _ALARM_PLACES.get(alarm.kind)
         if alarm.kind == "fault":
             place = FAULTS + watch.model.conditions.index(alarm.condition)
@@ -179,7 +179,7 @@ def _save_upkeep(upkeep: Upkeep) -> Document:
         "baseline": upkeep.baseline.to_json(),
         "proven": upkeep.proven,
         "interval": upkeep.interval,
-        "ticks_to_refit": upkeep.ticks_to_refit,
+        "ticks_to_refit": 1 if upkeep.awaited else upkeep.ticks_to_refit,  # A job dies with its process.
         "window": [chunk._asdict() for chunk in upkeep.window.contents()],
     }
 

@@ -106,6 +106,7 @@ class Monitor:
 
     def accept(self, refit: Refit) -> list[Event]:
         """Takes the outcome of a job. A better model is swapped in, and the belief carries on."""
+        self._upkeep.awaited = False
         if refit.based_on != self.model.version:
             return [replace(refit, model=None, reason="a newer model was accepted while it ran")]
         if self._upkeep.overruled:

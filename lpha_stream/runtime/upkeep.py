@@ -22,6 +22,8 @@ class Upkeep:
         """Whether the baseline has been seen to explain the robot."""
         self.overruled = False
         """Whether an operator has stepped in since the latest job."""
+        self.awaited = False
+        """Whether a job is out."""
         self.window = Window(settings.window, len(model.inputs + model.outputs))
         self.interval = min(_FIRST_REFIT, settings.refit_every)
         self.ticks_to_refit = self.interval if settings.refit else sys.maxsize
@@ -53,7 +55,7 @@ class Upkeep:
 
     def job(self, model: Model, alarms: list[Alarm]) -> RefitJob | None:
         """The refit that is due now, unless refits are paused."""
-        self.overruled = False
+        self.overruled, self.awaited = False, not self.paused(alarms)
         self.ticks_to_refit, self.interval = self.interval, min(2 * self.interval, self._settings.refit_every)
         return (
             None

@@ -178,6 +178,13 @@ def test_a_refit_from_before_a_reset_is_not_taken():
     assert (refit.accepted, refit.reason) == (False, "the model or its baseline was reset while it ran")
 
 
+def test_a_refit_that_was_running_is_asked_for_again():
+    (times, values), monitor = readings(model("rover"), 201), Monitor(model("rover"))
+    monitor.feed(times[:200], values[:200])
+    events = Monitor.restore(monitor.checkpoint()).feed(times[200:], values[200:])
+    assert [event.run().samples for event in events if isinstance(event, RefitJob)] == [201]
+
+
 def test_only_a_version_of_the_same_model_can_be_gone_back_to():
     with pytest.raises(InputError, match="not a version of the model in use"):
         Monitor(model("rover")).roll_back(model("five-modes"))

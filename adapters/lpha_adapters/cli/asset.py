@@ -82,6 +82,6 @@ def _show(found: dict[str, Any]) -> None:
     for alarm in found["alarms"]:
         what = " ".join(filter(None, (alarm["kind"], alarm["condition"])))
         say(f"  Since {alarm['start']:.2f} s: {what}. {alarm['reason']}")
-    say(f"Versions {', '.join(map(str, found['models']))} are kept in {Path(found['folder'], 'models')}")
+    say(f"Kept versions: {', '.join(map(str, found['models']))}, in {Path(found['folder'], 'models')}")
     if clips := found["clips"]:
         say(f"The newest of {len(clips):,} clip(s) is {clips[-1]}")

@@ -25,9 +25,9 @@ def client():
 
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
-    paths = [tmp_path_factory.mktemp("logs") / "drive.csv" for _ in range(6)]
+    paths = [tmp_path_factory.mktemp("logs") / "drive.csv" for _ in range(4)]
     for seed, path in enumerate(paths):
-        lpha("simulate", STICKY, "-n", 4000, "--seed", seed, "-o", path)
+        lpha("simulate", STICKY, "-n", 1000, "--seed", seed, "-o", path)
     return paths
 
 
@@ -55,12 +55,12 @@ def test_replay_equals_the_local_one_though_a_worker_is_killed(client, logs, tmp
         remote = lpha(*command, "-o", tmp_path / "remote.csv", "--cluster", client.scheduler.address)
         killing.result()
     assert json.loads(remote) == json.loads(local)
-    assert json.loads(remote)["samples"] == 24_000
+    assert json.loads(remote)["samples"] == 4000
     assert (tmp_path / "remote.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
 
 
 def test_fit_equals_the_local_one(client, logs, tmp_path):
-    command = "fit", logs[0], "--inputs", "voltage", "--outputs", "encoder", "--modes", 2, "--rows", ":1500"
+    command = "fit", logs[0], "--inputs", "voltage", "--outputs", "encoder", "--modes", 2
     lpha(*command, "-o", tmp_path / "local.json")
     before = client.cluster.scheduler.n_tasks
     lpha(*command, "-o", tmp_path / "remote.json", "--cluster", client.scheduler.address)

@@ -25,7 +25,8 @@ def kills(broker, folder, times):
     """Kills a service at random moments among its refits and alarms. Returns what each restart got right."""
     (config := folder / "lpha.toml").write_text("monitor.refit_every = 300\nmonitor.window = 1000")
     options = "--broker", broker.url, "--state-dir", folder / "state", "--config", config, "--asset", "rover"
-    stream, chance = iter(batches(samples(10_000 * (times + 1), STICKY), 50)), random.Random(0)
+    stuck = np.arange(10_000 * times) // 230 % 2
+    stream, chance = iter(batches(samples(len(stuck), STICKY, modes=stuck), 50)), random.Random(0)
     results = []
     with closing(Peer(broker, [ALARM, HEALTH, MODEL, "lpha/_service/+"])) as peer:
         for number in range(times + 1):
@@ -66,7 +67,7 @@ def slow_fault(broker, folder, n, restarts, config=""):
     Returns how far the fault had gone at its first alarm, and the last health.
     """
     (path := folder / "lpha.toml").write_text(f"{config}\nservice.health_every = 1\nstate.save_every = 1")
-    options = "--broker", broker.url, "--state-dir", folder / "state", "--config", path
+    options = "--broker", broker.url, "--state-dir", folder / "state", "--config", path, "--id", "slow"
     parts, sent = np.array_split(list(sinking(n)), restarts + 1), 0
 
     def send(message):
@@ -83,7 +84,9 @@ def slow_fault(broker, folder, n, restarts, config=""):
             with Command(folder, NOISY, *options) as service:
                 if not number:
                     healthy = sinking(400_000, loss=0, steps=2000)
-                    while all(each["commissioning"] for each in peer.got(HEALTH)):
+                    while all(
+                        each["commissioning"] for each in peer.got(HEALTH) if each["service"] == "slow"
+                    ):
                         send(next(healthy))
                     onset = sent
                 for message in part:
