@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 UNLUCKY = "scout"
 
 _GRACE = 3.0  # seconds
+_BATCH = 20  # samples to a message, since the embedded broker is slow
 
 
 def other_rovers(seed: int) -> dict[str, Rover]:
     names = ("digger", "hauler", UNLUCKY)
-    return {name: Rover(seed + k, sticks=name == "digger") for k, name in enumerate(names, 1)}
+    return {name: Rover(seed + k, sticks=name == "digger", batch=_BATCH) for k, name in enumerate(names, 1)}
 
 
 async def loosen_encoder(rover: Rover, service: Service) -> None:

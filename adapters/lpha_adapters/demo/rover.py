@@ -14,12 +14,12 @@ GAIN_ERROR = 0.1
 
 _LAP = 360_000  # samples that are simulated; after them the rover repeats itself
 _FIRST_STICKS, _HEALTHY, _STUCK = 600, (500, 900), (150, 250)  # samples
-_BATCH = 5
 _PLAY = 0.6  # what a loose encoder adds to its reading, as a standard deviation
 
 
 class Rover:
-    def __init__(self, seed: int, sticks: bool = True) -> None:
+    def __init__(self, seed: int, sticks: bool = True, batch: int = 5) -> None:
+        self._batch = batch
         self.encoder_is_loose = False
         """A fault that no mode of the model describes."""
         self.model = Model.from_json((files(__package__) / "sticky-wheel.json").read_bytes())
@@ -36,14 +36,14 @@ class Rover:
 
     def telemetry(self) -> Iterator[Parcel]:
         names, table = self.model.inputs + self.model.outputs, np.hstack([self._run.U, self._run.Y])
-        for start in count(0, _BATCH):
-            samples = np.arange(start, start + _BATCH)
+        for start in count(0, self._batch):
+            samples = np.arange(start, start + self._batch)
             times = (samples * self.model.dt).round(6).tolist()
             rows = table[samples % _LAP]
             if self.encoder_is_loose:
-                rows[:, -1] += self._rng.normal(0, _PLAY, _BATCH)
+                rows[:, -1] += self._rng.normal(0, _PLAY, self._batch)
             readings = dict(zip(names, rows.T.tolist(), strict=True))
-            yield Parcel(times[-1], {"time": times} | readings, _BATCH)
+            yield Parcel(times[-1], {"time": times} | readings, self._batch)
 
 
 def _schedule(rng: np.random.Generator) -> list[int]:

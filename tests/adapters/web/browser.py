@@ -39,11 +39,10 @@ class Tab:
 
     def pixels(self, plot, colour):
         """Where a plot of the timeline has this colour on the screen, as shares of its time axis."""
-        self.page.wait_for_function("() => timeline.layout && Promise.all(timeline.views)")
+        self.page.wait_for_function("() => timeline.layout !== null")
         frame = self.page.evaluate(
             """async (plot) => {
                 const view = await timeline.views[plot];
-                await view.ready;
                 const [outer, { left, top, width, height }] = [view.el.getBoundingClientRect(), view.frame.bbox];
                 return { x: outer.left + left, y: outer.top + top + scrollY, width, height };
             }""",

@@ -54,6 +54,6 @@ def test_the_demos_loose_encoder_is_a_fault_that_no_mode_explains(seed):
             monitor.feed(parcel.document.pop("time"), parcel.document)
         return [alarm.kind for alarm in monitor.alarms]
 
-    assert (alarms_after(660), monitor.commissioning) == ([], False)
+    assert (alarms_after(165), monitor.commissioning) == ([], False)
     rover.encoder_is_loose = True
-    assert alarms_after(40) == ["unknown"]
+    assert alarms_after(10) == ["unknown"]

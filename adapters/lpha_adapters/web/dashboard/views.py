@@ -116,5 +116,7 @@ def _timeline(asset: Asset) -> Drawing | None:
     ]
     bands = [drawing.band("Estimated", stripes), drawing.alarm_band(alarms, colours)]
     clocks = [drawing.clock(estimated, estimated), drawing.clock(measured, measured)]
-    span = max(now - signals.window, min(float(times[0]), now - signals.window / 3)), now
+    # Where the service lags, the signals run ahead of the estimates. Further ahead, they are on another clock.
+    end = max([now, *(each for each in measured[-1:].tolist() if each < now + signals.window)])
+    span = max(end - signals.window, min(float(times[0]), end - signals.window / 3)), end
     return drawing.timeline(span, model.dt, clocks, bands, panels) | {"dated": is_date(now)}

@@ -19,21 +19,25 @@ function outline({ start, end, low, high, offset }, from, to, step, dt) {
   const [x, y] = [[], []];
   const stop = Math.min(firstFrom(start, to) + 1, start.length);
   let [column, previous] = [NaN, Infinity];
+  const add = (time, least, most) => {
+    if (column !== (column = Math.floor(time / step))) {
+      x.push(time, time);
+      y.push(least, most);
+    }
+    y[y.length - 2] = Math.min(y[y.length - 2], least);
+    y[y.length - 1] = Math.max(y[y.length - 1], most);
+  };
   for (let k = Math.max(firstFrom(end, from) - 1, 0); k < stop; k++) {
     if (Number.isNaN(low[k])) continue;
-    const [least, most, here] = [low[k] + offset, high[k] + offset, Math.floor(start[k] / step)];
     if (start[k] - previous > Math.max(GAP * dt, 2 * step)) {
       x.push(NaN);
       y.push(NaN);
     }
-    if (here !== column) {
-      x.push(start[k], start[k]);
-      y.push(least, most);
-    }
-    const last = y.length - 1;
-    y[last - 1] = Math.min(y[last - 1], least);
-    y[last] = Math.max(y[last], most);
-    [column, previous] = [here, end[k]];
+    // A row of many samples fills its whole width, since a line through it would claim a shape.
+    let time = Math.min(Math.max(start[k], from), end[k]);
+    do add(time, low[k] + offset, high[k] + offset);
+    while ((time += step) <= Math.min(end[k], to));
+    previous = end[k];
   }
   // The line enters each column at the nearer end, or a falling edge would be drawn three times.
   for (let k = 0; k < y.length; k += Number.isNaN(y[k]) ? 1 : 2) {
