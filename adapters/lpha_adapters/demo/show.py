@@ -7,14 +7,15 @@ import logging
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paho.mqtt.client import MQTTMessage
 from rich.console import Console
 from rich.live import Live
 
-from lpha_adapters.config import BrokerTable, Config
+from lpha_adapters.config import AssetTable, BrokerTable, Config, StateTable
 from lpha_adapters.demo.broker import LOOPBACK, embedded_broker, free_port
+from lpha_adapters.demo.others import UNLUCKY, dashboard_for, invitation, loosen_encoder, other_rovers
 from lpha_adapters.demo.rover import GAIN_ERROR, Rover
 from lpha_adapters.demo.score import Score
 from lpha_adapters.demo.views import Narrator, errors, picture
@@ -23,6 +24,9 @@ from lpha_adapters.mqtt.endpoint import Endpoint
 from lpha_adapters.mqtt.playback import Player
 from lpha_adapters.mqtt.process import explaining_the_wait, log_to_stderr, run_until_signalled
 from lpha_adapters.mqtt.service import Service
+
+if TYPE_CHECKING:
+    from lpha_adapters.web.dashboard.server import Dashboard
 
 _ASSET = "rover"
 _FRAME, _LINE = 0.1, 1.0  # seconds
@@ -37,23 +41,39 @@ def run_demo(seconds: float, seed: int, to_stderr: bool) -> dict[str, Any]:
     )
     log_to_stderr(logging.ERROR)
     with explaining_the_wait(), TemporaryDirectory() as folder:
-        rover, model_file = Rover(seed), Path(folder, "rover.json")
-        rover.imperfect_model.save(model_file)
+        rover, exact, imperfect = Rover(seed), Path(folder, "exact.json"), Path(folder, "imperfect.json")
+        rover.model.save(exact)
+        rover.imperfect_model.save(imperfect)
         broker = BrokerTable(url=f"mqtt://{LOOPBACK}:{free_port()}", username="demo")
-        service = Service(Config(model=model_file, broker=broker))
+        service = Service(
+            Config(
+                model=exact,
+                assets={_ASSET: AssetTable(model=imperfect)},
+                broker=broker,
+                state=StateTable(enabled=False),
+            )
+        )
+    rovers, dashboard = {_ASSET: rover} | other_rovers(seed), dashboard_for(service.config)
+    console.print(invitation(dashboard), soft_wrap=True)
     console.print(
         f"Topics: lpha/{_ASSET}/# at {broker.url}. Ctrl-C ends the demo.\n",
         soft_wrap=True,
     )
     score = Score(rover.condition_at)
-    run_until_signalled(partial(_perform, service, rover, score, console, seconds))
+    run_until_signalled(partial(_perform, service, dashboard, rovers, score, console, seconds))
     if not console.is_terminal:
         console.print("", errors(score), sep="\n")
     return score.summary()
 
 
 async def _perform(
-    service: Service, rover: Rover, score: Score, console: Console, seconds: float, stop: asyncio.Event
+    service: Service,
+    dashboard: "Dashboard | None",
+    rovers: dict[str, Rover],
+    score: Score,
+    console: Console,
+    seconds: float,
+    stop: asyncio.Event,
 ) -> None:
     endpoint = Endpoint.from_config(service.config.broker)
     estimates, alarms = (service.topics.output(kind, _ASSET) for kind in ("estimate", "alarm"))
@@ -69,13 +89,16 @@ async def _perform(
         await connection.listen(list(handlers))
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(service.run(stop))
-            player = Player(service.topics.telemetry(_ASSET), "json", speed=1)
+            if dashboard:
+                tasks.create_task(dashboard.run(stop))
 
-            async def drive() -> None:
+            async def drive(name: str) -> None:
                 await service.link.online.wait()
-                await player.play(connection, rover.telemetry())
+                player = Player(service.topics.telemetry(name), "json", speed=1)
+                await player.play(connection, rovers[name].telemetry())
 
-            acts = tasks.create_task(drive()), tasks.create_task(_display(score, console))
+            parts = *map(drive, rovers), loosen_encoder(rovers[UNLUCKY], service), _display(score, console)
+            acts = [tasks.create_task(part) for part in parts]
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), seconds)
             for act in acts:
