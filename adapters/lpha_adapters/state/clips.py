@@ -19,6 +19,7 @@ from lpha_stream.runtime.alarms import Alarm
 
 BEFORE, AFTER = 1000, 500  # rows of readings
 
+_SLACK = 1.1
 _LONGEST_WAIT, _ABANDONED = 5.0, 300.0  # seconds
 
 
@@ -43,7 +44,6 @@ class Recorder:
         self._memory, self._rows, self._marks = bytearray(), 0, deque[_Mark]()
 
     def add(self, times: Array, values: Array) -> None:
-        del self._memory[: -(BEFORE + AFTER) * self._row_bytes]
         self._memory += np.concatenate([times[:, None], values], axis=1).tobytes()
         self._rows += len(times)
 
@@ -61,6 +61,9 @@ class Recorder:
         clips = []
         while self._marks and (self._rows >= self._marks[0].row + AFTER or now >= self._marks[0].deadline):
             clips.append(self._cut(self._marks.popleft()))
+        needed = (BEFORE + AFTER * bool(self._marks)) * self._row_bytes
+        if len(self._memory) > _SLACK * needed:  # A copy, since a bytearray that shrinks keeps its room.
+            self._memory = self._memory[-needed:]
         return clips
 
     @property
