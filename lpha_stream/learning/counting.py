@@ -35,7 +35,7 @@ def count_modes(
 
     def choice() -> int:
         scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])
-        price = max(_LEAST_PRICE, _PER_PARAMETER * parameters)
+        price = max(_LEAST_PRICE, as_conditions * _PER_PARAMETER * parameters)
         price += min(_PER_SAMPLE * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
         merits = [score - price * k if is_real(k) else -np.inf for k, score in enumerate(scores)]
         least = min(counts[0], len(found)) - 1

@@ -184,9 +184,8 @@ class Discovery:
             )
         inputs, options = self.segments[0].U.shape[1], self.options
         free = None if structure.coupled else own_terms(rows.outputs, structure.lags, inputs)[None]
-        return rows, learner(
-            rows, self._floor, options.prior_strength * self._firmness, options.heavy_tails, free
-        )
+        learning = learner(rows, self._floor, options.prior_strength, options.heavy_tails, free)
+        return rows, learning._replace(firmness=self._firmness)
 
     def _unlabelled(self, learning: Learner, rows: Design, least: int) -> Switching:
         growth, report = self._growth(learning, rows), partial(self.progress, "Finding the modes")

@@ -92,7 +92,7 @@ class Growth:
 
     def differences(self, fitted: Fitted) -> Array:
         """For each pair of modes, the log-likelihood that their samples would lose by sharing dynamics."""
-        model, (pooled, floor, strength, _, free) = fitted.model, self.learner
+        model, (pooled, floor, strength, _, free, _) = fitted.model, self.learner
         sums, centre = moments(pooled, self.rows, typical_weights(model, fitted.posterior, self.rows.outputs))
         first, second = np.triu_indices(model.modes, 1)
         both = Moments(np.concatenate([sums, sums[first] + sums[second]]), centre)

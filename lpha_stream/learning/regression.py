@@ -51,6 +51,7 @@ class Belief(NamedTuple):
     centre: Linear
     samples: Array  # (modes,)
     precision: Array | float = 0.0  # (terms,), in addition to that of the samples
+    firmness: float = 1.0  # how many times the samples count for the weights, as against the noise
 
 
 def solve(normal: Array, pull: Array, free: Flags) -> Array:
@@ -72,7 +73,9 @@ def regress(now: Linear, moments: Moments, prior: Belief, free: Flags | None = N
     if not free[..., -1].all():
         moments = moments.uncentred()
     sums, centre = moments
-    precision = prior.samples[:, None, None] * moments.typical + np.eye(terms) * prior.precision
+    precision = (
+        prior.firmness * prior.samples[:, None, None] * moments.typical + np.eye(terms) * prior.precision
+    )
     gap = prior.centre.weights - now.weights
     gap[..., -1] += gap @ centre
     normal = sums[:, targets:, targets:] + precision

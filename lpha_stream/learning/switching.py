@@ -134,11 +134,12 @@ class Learner(NamedTuple):
     strength: float  # of the prior, in samples
     learn_tails: bool
     free: Flags | None = None  # as `regress` takes it
+    firmness: float = 1.0  # as in Belief
 
     def estimate(self, near: Switching, rows: Design, weights: Array, counts: Array) -> Switching:
         """The M-step, for these weights (samples, modes) and counts of transitions."""
         modes = near.modes
-        prior = Belief(self.pooled, np.full(modes, self.strength))
+        prior = Belief(self.pooled, np.full(modes, self.strength), firmness=self.firmness)
         weights_of_terms, noise = regress(near.linear, moments(near.linear, rows, weights), prior, self.free)
         # No change of mode is impossible. A log's end may hide one, so each counts as a change unseen.
         unseen = 0.5 + (rows.guard == chain.FIRST).sum() / modes

@@ -1,5 +1,8 @@
 """`lpha fit`: a model from logs."""
 
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,10 +14,31 @@ from lpha_stream.errors import InputError
 from lpha_stream.learning.options import FitOptions
 
 _CHOSEN, _START = "Chosen for you, unless given", "From a starting model"
+_SAMPLER = "With --method hdp"
 
 
 def _option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
     return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+
+
+@contextmanager
+def _executor(cluster: str | None) -> Iterator[Executor | None]:
+    if not cluster:
+        yield None
+        return
+    from lpha_adapters.cluster.client import connect
+
+    with connect(cluster) as client:
+        yield client.get_executor(pure=False)
+
+
+def _say_posterior(found: dict[str, Any]) -> None:
+    say(f"Number of modes: {', '.join(f'{modes} ({p:.1%})' for modes, p in found['modes'].items())}.")
+    say(
+        f"{len(found['modes_by_chain'])} chain(s), {'converged' if found['converged'] else 'not converged'}: "
+        f"R-hat {found['r_hat']:.2f}. Their draws differ from the chosen one on "
+        f"{found['disagreement']:.1%} of the samples."
+    )
 
 
 def fit(
@@ -49,10 +73,20 @@ def fit(
     iterations: Annotated[int, _option("The most iterations of EM.", _START)] = FitOptions.iterations,
     hypotheses: Annotated[int | None, _option("How many the E-step keeps.", _START)] = None,
     merge: Annotated[bool, _option("--no-merge is the plain N-best E-step.", _START)] = FitOptions.merge,
-    method: Annotated[str, _option("em")] = FitOptions.method,
+    method: Annotated[
+        str, _option("hdp also says how sure the number of modes is.", metavar="em|hdp")
+    ] = FitOptions.method,
+    prior: Annotated[
+        str, _option("ard drops the lags or states that a mode does not need.", _SAMPLER, "mniw|ard")
+    ] = FitOptions.prior,
+    chains: Annotated[int, _option("How many chains to run.", _SAMPLER)] = FitOptions.chains,
+    sweeps: Annotated[int, _option("Of each chain; half are warm-up.", _SAMPLER)] = FitOptions.sweeps,
+    truncation: Annotated[int, _option("The most modes to use.", _SAMPLER)] = FitOptions.truncation,
+    report_file: options.Report = None,
     rows: options.Rows = None,
     maps: options.Maps = None,
     time: options.Time = None,
+    cluster: options.Cluster = None,
     seed: options.Seed = FitOptions.seed,
     as_json: options.Json = False,
 ) -> None:
@@ -65,6 +99,7 @@ def fit(
     from lpha_adapters.training import read_training
 
     options.protect_inputs(output, *logs)
+    options.check_report(report_file, output, init, *logs)
     if not output.parent.is_dir():
         raise InputError(f"{output}: there is no folder {str(output.parent)!r}.")
     start = lpha_stream.Model.load(init) if init else None
@@ -85,6 +120,10 @@ def fit(
         "learn_guards": learn_guards,
         "false_alarms_per_hour": false_alarms_per_hour,
         "method": method,
+        "prior": prior,
+        "chains": chains,
+        "sweeps": sweeps,
+        "truncation": truncation,
         "seed": seed,
         "pin": None if pin is None else options.names(pin.replace("none", "")),
         "prior_strength": prior_strength,
@@ -92,13 +131,13 @@ def fit(
         "hypotheses": hypotheses,
         "merge": merge,
     }
-    FitOptions(**keywords, dt=dt)
+    settings = FitOptions(**keywords, dt=dt)
     labels = labels or ("label" if only_label else None)
     mapping = Mapping(dict(start.mapping) if start else {}) | Mapping.from_options(maps, time)
     channels = keywords["inputs"] + keywords["outputs"]
     check_mapped_names(mapping, [*channels, *filter(None, [labels])])
 
-    with progress() as report:
+    with _executor(cluster) as executor, progress() as report:
         report("Reading the logs", 0)
         period = dt or (start.dt if start else None)
         data = read_training(
@@ -106,12 +145,23 @@ def fit(
         )
         known = data.labels if labels else None
         result = lpha_stream.fit(
-            data.Y, data.U, init=start, labels=known, progress=report, dt=data.dt, **keywords
+            data.Y,
+            data.U,
+            init=start,
+            labels=known,
+            progress=report,
+            executor=executor,
+            dt=data.dt,
+            **keywords,
         )
     model = result.model.replace(
         mapping={name: text for name, text in mapping.texts.items() if name != labels}
     )
     model.save(output)
+    if report_file:
+        from lpha_adapters.web.report.fit import write_fit_report
+
+        write_fit_report(report_file, output, init, logs, settings, data, result)
 
     for warning in data.warnings + result.notes:
         warn(warning)
@@ -131,6 +181,7 @@ def fit(
                 "guards": [guard.when for guard in model.guards if guard.when],
                 "log_likelihood": max(result.history),
                 "history": result.history,
+                "posterior": result.posterior and result.posterior.summary(),
                 "counts": dict(data.counts),
                 "warnings": data.warnings + result.notes,
             }
@@ -139,6 +190,8 @@ def fit(
         say(f"Wrote {output}, from {result.samples:,} samples.")
         for line in headline(model):
             say(line)
+        if result.posterior:
+            _say_posterior(result.posterior.summary())
         if data.counts:
             say(
                 f"Dropped or repaired: {', '.join(f'{cause} {n:,}' for cause, n in data.counts.items())}.".replace(

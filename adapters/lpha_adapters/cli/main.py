@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from lpha_adapters.cli.asset import asset
+from lpha_adapters.cli.dashboard import dashboard
 from lpha_adapters.cli.demo import demo
 from lpha_adapters.cli.fit import fit
 from lpha_adapters.cli.inspect import inspect
@@ -22,8 +24,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, simulate, inspect, fit, show, replay, run, publish):
+for command in (demo, simulate, inspect, fit, show, replay, run, publish, dashboard):
     app.command()(command)
+app.add_typer(asset)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from lpha_adapters.web import require_extra
 from lpha_stream.errors import InputError
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
@@ -23,6 +24,21 @@ Rows = Annotated[
 Labels = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that names each row's condition.")
 ]
+Report = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Write a report, as one page.")
+]
+Broker = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS. By default, this machine."),
+]
+StateDir = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Where state is kept. By default, the user's state directory."),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Share the work on Dask: tcp://HOST:PORT, local, or local:WORKERS."),
+]
 NoRefit = Annotated[bool, typer.Option("--no-refit", help="Keep the model as it is.")]
 Lag = Annotated[int | None, typer.Option(metavar="N", help="Estimate each sample once N more have come.")]
 
@@ -38,6 +54,17 @@ def row_range(text: str | None) -> slice:
     except ValueError:
         raise InputError(f"--rows is {text!r}, but needs A:B, such as 400:, :400 or 100:200.") from None
     return slice(start, stop)
+
+
+def check_report(report: Path | None, *others: Path | None) -> None:
+    """Finds out before the work, and not after it, that the report cannot be written."""
+    if report is None:
+        return
+    require_extra("--report")
+    if not report.parent.is_dir():
+        raise InputError(f"{report}: there is no folder {str(report.parent)!r}.")
+    if report.is_dir() or any(each and each.resolve() == report.resolve() for each in others):
+        raise InputError(f"{report} is a folder, or is used for something else. Report to another file.")
 
 
 def protect_inputs(output: Path | None, *inputs: Path) -> None:

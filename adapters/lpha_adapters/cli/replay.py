@@ -32,10 +32,12 @@ def replay(
     save_model: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Save the model as it ends up.")
     ] = None,
+    report_file: options.Report = None,
     rows: options.Rows = None,
     maps: options.Maps = None,
     time: options.Time = None,
     config: options.Config = None,
+    cluster: options.Cluster = None,
     max_error: Annotated[
         float | None,
         typer.Option(min=0, max=1, help="a larger share of samples is wrong.", rich_help_panel=_GATES),
@@ -63,37 +65,52 @@ def replay(
         (smooth and lag, "--smooth already uses the whole log, so it takes no --lag."),
         (normal and not labels, "--normal needs --labels, to name the column."),
         (save_model and len(logs) > 1, "--save-model takes one log, since each log starts afresh."),
+        (cluster and report_file, "--report follows every sample on this machine, so it takes no --cluster."),
         (as_json and str(output) == "-", "--json and -o - would both write to standard output."),
     ):
         if conflict:
             raise InputError(cause)
     options.protect_inputs(output, model_file, *logs)
     options.protect_inputs(save_model, *logs)
+    options.check_report(report_file, model_file, output, save_model, config, *logs)
     model, configured = Model.load(model_file), load_config(config)
     mapping = Mapping(dict(model.mapping)) | configured.mapping | Mapping.from_options(maps, time)
     check_mapped_names(mapping, (*model.inputs, *model.outputs, *filter(None, [labels])))
     settings = configured.settings(refit=False if no_refit else None, lag=lag)
     healthy = tuple(map(label_text, options.names(normal)))
     playback = Playback(model, mapping, settings, options.row_range(rows), labels, healthy, smooth)
+    page = None
+    if report_file:
+        from lpha_adapters.web.report.replay import ReplayReport
+
+        page = ReplayReport(report_file, playback, model_file, logs)
 
     outcomes = []
     with ExitStack() as stack:
         writer, report = output and stack.enter_context(TableWriter(output)), stack.enter_context(progress())
+        if cluster:
+            from lpha_adapters.cluster.client import connect
+            from lpha_adapters.cluster.replay import RemoteLogs
+
+            remote = RemoteLogs(stack.enter_context(connect(cluster)), playback, logs, bool(writer))
         for number, log in enumerate(logs):
             report("Replaying", number / len(logs))
             file = EstimatesFile(writer, log if len(logs) > 1 else None) if writer else None
-            outcomes.append(play(playback, log, file.add if file else None))
+            observe = page.next_log() if page else None
+            add = file.add if file else None
+            outcomes.append(remote.collect(add) if cluster else play(playback, log, add, observe))
             if file:
                 file.flush()
     if save_model:
         outcomes[0].model.save(save_model)
 
     summary = summarise(playback, outcomes)
-    for warning in [warning for outcome in outcomes for warning in outcome.warnings] + doubts(
-        playback, summary
-    ):
+    warnings = [warning for outcome in outcomes for warning in outcome.warnings] + doubts(playback, summary)
+    for warning in warnings:
         warn(warning)
     failures = unmet(summary, Expectations(max_error, max_delay, max_false_alarms))
+    if page:
+        page.write(outcomes, summary, failures, warnings)
     if as_json:
         say_json(summary | {"failures": failures})
     elif str(output) != "-":
