@@ -14,7 +14,15 @@ from lpha_stream.learning.climbing import Stopping, climb
 from lpha_stream.learning.design import design_for
 from lpha_stream.learning.em import as_switching, refine
 from lpha_stream.learning.expectation import Expectation, Statistics
-from lpha_stream.learning.maximisation import Freedom, Prior, freedom, maximise, structural_pins
+from lpha_stream.learning.maximisation import (
+    PARAMETERS,
+    Freedom,
+    Prior,
+    freedom,
+    maximise,
+    structural_pins,
+    weak_prior,
+)
 from lpha_stream.learning.meaning import occurring, recall_lost, shifted
 from lpha_stream.learning.segments import Segment, between, count, evidence, filtered, without_parking
 from lpha_stream.learning.switching import expect
@@ -30,6 +38,7 @@ _SAMPLES, _CHANGES = 2.0, 2.0  # imagined by the prior, for each mode
 _GAIN_SPREAD = 0.05  # how far, relative to its size, a gain that the window barely excites may wander
 _CLEARLY_BETTER = 8.0  # in log-likelihood
 _NEARLY = 0.1
+_VAGUE = 1e4
 _MOST_RECALL_LOST = 0.25
 _FAR_OFF = 0.25  # gain for each sample
 
@@ -171,15 +180,22 @@ class RefitJob:
         healthy = every[[not mode.fault for mode in self.baseline.modes]]
         for modes in (healthy, every) if 0 < len(healthy) < len(every) else (every,):
             part = self.baseline.only(modes)
-            prior, free = self._prior(part, modes), self._freedom(part)
-
-            def improve(
-                now: Model, statistics: Statistics, prior: Prior = prior, free: Freedom = free
-            ) -> Model:
-                return shifted(now, now, maximise(now, statistics, prior, free), statistics.dynamics.samples)
-
-            moved, *_ = climb(part, Expectation(part, self._training, Search()), improve, _STOPPING)
+            # With its noise made huge, even a model that is far off finds no reading absurd, and sees its gains.
+            vague = part.replace(Q=_VAGUE * part.Q)
+            roughly = self._corrected(vague, modes, freedom(vague, set(PARAMETERS) - {"B", "b"})).replace(
+                Q=part.Q
+            )
+            moved = self._corrected(roughly, modes, self._freedom(part))
             yield shifted(self.baseline, part, moved, np.ones(len(modes)))
+
+    def _corrected(self, part: Model, modes: Integers, free: Freedom) -> Model:
+        """EM in which all the modes change alike."""
+        prior = self._prior(part, modes) if free["Q"].any() else weak_prior(part, _SAMPLES)
+
+        def improve(now: Model, statistics: Statistics) -> Model:
+            return shifted(now, now, maximise(now, statistics, prior, free), statistics.dynamics.samples)
+
+        return climb(part, Expectation(part, self._training, Search()), improve, _STOPPING)[0]
 
     def _fit(self, start: Model, modes: Integers) -> _Candidate:
         part = start.only(modes)
