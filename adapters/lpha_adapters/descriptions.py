@@ -95,8 +95,8 @@ def _guard_changes(old: Model, new: Model) -> Iterator[str]:
         yield f"guards: {was} → {now}"
     elif old.mode_names == new.mode_names:
         for (g, i, j), before in np.ndenumerate(old.transitions):
-            after = new.transitions[g, i, j]
-            if i != j and abs(after - before) > 5 * _NOTABLE * max(before, after, 1e-6):
+            after = float(new.transitions[g, i, j])
+            if i != j and abs(after - before) > 5 * _NOTABLE * max(float(before), after, 1e-6):
                 yield f"{new.guards[g].name}: {new.mode_names[i]} to {new.mode_names[j]} {before:.3g} → {after:.3g}"
 
 
