@@ -20,12 +20,17 @@ def headline(model: Model) -> list[str]:
             f"{model.lags.outputs} lag(s) of the outputs"
             + f" and {model.lags.inputs} of the inputs" * bool(model.inputs)
         )
-    noise = f"Student-t noise with {model.tails:g} degrees of freedom" if model.tails else "Gaussian noise"
+    noise = (
+        f"Noise with occasional large jolts (Student-t, {model.tails:g} degrees of freedom)"
+        if model.tails
+        else "Gaussian noise"
+    )
     lines = [
         f"{len(model.modes)} mode(s), for the conditions {', '.join(model.conditions)}.",
         f"{model.kind.capitalize()}, with {size}, at {model.dt:g} s a sample.",
         f"{noise}."
-        + f" Each sample counts as {model.discount:g} of an independent one." * (model.discount < 1),
+        + f" It takes {1 / model.discount:.2g} samples to count as one, since neighbours are alike."
+        * (model.discount < 1),
     ]
     if model.inputs:
         lines.append(f"Input delay: {model.input_delay} sample(s).")

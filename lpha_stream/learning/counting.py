@@ -13,6 +13,7 @@ from lpha_stream.learning.switching import expect
 _LEAST_PRICE, _PER_PARAMETER = 3.0, 0.25
 _PER_SAMPLE, _SHARE_OF_GAIN = 0.005, 0.1
 _TRAINING_PRICE = 2.5  # for each parameter; fitting noise alone gains about 1
+_PER_CHANGE = 0.15  # for each change of mode; a mode that stands in for a guard gains less
 _STRETCH = 250  # samples
 
 
@@ -30,8 +31,11 @@ def count_modes(
     parameters = (whole.learner.pooled.weights != 0).sum() + rows.outputs**2 / 2
 
     def is_real(k: int) -> bool:
-        gain = found[k].score - found[k - 1].score
-        return not k or (growth.is_distinct(found[k]) and gain > as_conditions * _TRAINING_PRICE * parameters)
+        changes = found[k].posterior.transitions.sum(axis=0)
+        least = as_conditions * max(
+            _TRAINING_PRICE * parameters, _PER_CHANGE * (changes.sum() - changes.trace())
+        )
+        return not k or (growth.is_distinct(found[k]) and found[k].score - found[k - 1].score > least)
 
     def choice() -> int:
         scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])

@@ -21,6 +21,7 @@ class Design:
     labels: Integers | None
     centre: Array  # of each column
     outputs: int
+    inputs: int = 0  # u[k] is the last columns but one
 
     def __len__(self) -> int:
         return len(self.table)
@@ -53,7 +54,7 @@ def design(segments: Sequence[Segment], lags: Lags, delay: int = 0) -> Design:
     table[~complete] = 0.0
     labels = None if segments[0].labels is None else np.concatenate([segment.labels for segment in segments])
     centres = np.append(centre[[channel for channel, _ in wanted]], 0.0)
-    return Design(table, complete, np.where(age > 0, 0, FIRST), labels, centres, ny)
+    return Design(table, complete, np.where(age > 0, 0, FIRST), labels, centres, ny, nu)
 
 
 def design_for(model: Model, segments: Sequence[Segment]) -> Design:

@@ -6,6 +6,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lpha_stream.errors import InputError, suggest
@@ -21,7 +22,7 @@ from lpha_stream.learning.kinds import best_kind
 from lpha_stream.learning.maximisation import freedom, weak_prior
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import prepare
-from lpha_stream.learning.segments import Segment, count
+from lpha_stream.learning.segments import Segment, count, runs
 from lpha_stream.learning.thresholds import learn_guards, without_guards
 from lpha_stream.model.checks import check_sizes
 from lpha_stream.model.model import MATRICES, Model
@@ -69,6 +70,8 @@ def fit(
         intake.channel_names(settings.inputs, U[0], "u"),
     )
     check_sizes({"outputs": len(outputs), "inputs": len(inputs)})
+    if twice := [name for name in outputs + inputs if (outputs + inputs).count(name) > 1]:
+        raise InputError(f"{twice[0]!r} appears twice among the inputs and outputs.")
     settings = replace(settings, outputs=outputs, inputs=inputs)
     segments, conditions = intake.segments_of(Y, U, outputs, inputs), tuple[str, ...]()
     if labels is not None:
@@ -169,6 +172,10 @@ class _Fit:
             replace(mode, fault=mode.fault or mode.condition in self.options.faults, samples=round(n))
             for mode, n in zip(model.modes, samples.tolist(), strict=True)
         ]
+        if len(self.conditions) > 1 and not any(mode.fault for mode in modes):
+            self.notes.append(
+                "No condition is marked as a fault, so none raises an alarm. Name them with --faults."
+            )
         if all(mode.fault for mode in modes):
             raise InputError("every condition is a fault, so there is no health to compare them with.")
         if rare := [
@@ -177,11 +184,18 @@ class _Fit:
             self.notes.append(f"The logs have almost no samples of {', '.join(rare)}.")
         return model.replace(modes=tuple(modes))
 
+    def _stretches(self, condition: int) -> int:
+        return sum(len(runs(np.asarray(segment.labels == condition))) for segment in self.segments)
+
     def _calibrated(self, model: Model, free: Any) -> Model:
         self.progress("Calibrating on held-out samples", 0)
         folds = cross_fit(model, self.segments, free, self.pool)
         if len(self.conditions) > 1 and self.segments[0].labels is not None:
             model = model.replace(discount=best_discount(folds, self.pool))
+            if lone := [repr(name) for c, name in enumerate(self.conditions) if self._stretches(c) == 1]:
+                self.notes.append(
+                    f"{', '.join(lone)} occurs in only one stretch. Replay another log before you trust it."
+                )
         rate, hours = self.options.false_alarms_per_hour, count(self.segments) * model.dt / 3600
         if hours * rate < 3:
             self.notes.append(

@@ -21,16 +21,23 @@ def splits(
     if share.sum() < 2 * table.shape[1]:
         return []
     residuals = table @ (whitener(model.linear.noise[mode])[0] @ residual_map(model.linear, rows)[mode]).T
-    residuals = residuals.clip(-_CLIP, _CLIP)
-    terms = _whitened(table[:, rows.outputs :], share) * share[:, None]
-    sizes = np.abs(residuals) - np.average(np.abs(residuals), axis=0, weights=share)
-    sizes *= share[:, None] / (sizes.std(axis=0) + 1e-9)
-    found = []
-    for span in SPANS:
-        if len(own) >= 8 * span:
-            pull = uniform_filter1d(_leading_pull(residuals, terms, sizes, span, rng), span)
-            found += [_divided(weights, mode, own[side]) for side in _sides(pull, share)]
-    return found
+    terms = _whitened(table[:, rows.outputs :], share)
+    pulls = [
+        uniform_filter1d(_leading_pull(residuals.clip(-_CLIP, _CLIP), terms, share, span, rng), span)
+        for span in SPANS
+        if len(own) >= 8 * span
+    ]
+    sides = [side for pull in pulls for side in _sides(pull, share)] + _by_gain(table, rows, share)
+    return [_divided(weights, mode, own[side]) for side in sides]
+
+
+def _by_gain(table: Array, rows: Design, share: Array) -> list[Flags]:
+    """The samples whose gain is above the usual. Lags are left out, since they let one mode mimic a lasting switch."""
+    inputs, outputs = _whitened(table[:, -1 - rows.inputs :], share), table[:, : rows.outputs]
+    fitted = inputs @ np.linalg.lstsq(inputs * share[:, None], outputs * share[:, None])[0]
+    errors = outputs - fitted
+    agreement = errors * (fitted - np.average(fitted, axis=0, weights=share)) / (errors.var(axis=0) + 1e-300)
+    return [agreement.sum(axis=1) > 0] if rows.inputs else []
 
 
 def _whitened(terms: Array, share: Array) -> Array:
@@ -40,8 +47,10 @@ def _whitened(terms: Array, share: Array) -> Array:
     return np.asarray((terms / scale @ (vectors[:, kept] / np.sqrt(values[kept]))).clip(-_CLIP, _CLIP))
 
 
-def _leading_pull(residuals: Array, terms: Array, sizes: Array, span: int, rng: np.random.Generator) -> Array:
+def _leading_pull(residuals: Array, terms: Array, share: Array, span: int, rng: np.random.Generator) -> Array:
     """Each sample's gradient, for the weights and the noise, along the direction in which blocks differ most."""
+    sizes = np.abs(residuals) - np.average(np.abs(residuals), axis=0, weights=share)
+    terms, sizes = terms * share[:, None], sizes * share[:, None] / (sizes.std(axis=0) + 1e-9)
     blocks = len(residuals) // span
     picked = rng.permutation(blocks)[:_MOST_BLOCKS, None] * span + np.arange(span)
     on_weights = (residuals[picked].mT @ terms[picked]).reshape(len(picked), -1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpha_stream.arrays import Array, Integers
+from lpha_stream.arrays import Array, Integers, diagonal
 from lpha_stream.inference import scales
 from lpha_stream.inference.search import Search
 from lpha_stream.learning.climbing import Stopping, climb
@@ -207,18 +207,21 @@ class RefitJob:
     def _prior(self, part: Model, modes: Integers) -> Prior:
         """Centred between the start and the baseline, which counts for the samples that it was fitted to."""
         anchor = self.baseline.only(modes)
-        fitted = np.array([mode.samples for mode in anchor.modes], float)
+        fitted = np.array([mode.samples for mode in anchor.modes]) / anchor.discount
+        leaving = 1 - diagonal(anchor.transitions).mean(axis=0)
         share = fitted / (fitted + _SAMPLES)
         blend = {
             n: getattr(part, n) + ((getattr(anchor, n) - getattr(part, n)).T * share).T for n in "ABbQCDdR"
         }
         centre = part.replace(**blend, transitions=(part.transitions + anchor.transitions) / 2)
         noise = np.concatenate([scales.state_noise(part), scales.input_noise(part), [0.0]])
-        return Prior(centre, fitted + _SAMPLES, np.full(len(modes), _CHANGES), noise / _GAIN_SPREAD**2)
+        return Prior(centre, fitted + _SAMPLES, _CHANGES + fitted * leaving, noise / _GAIN_SPREAD**2)
 
     def _freedom(self, part: Model) -> Freedom:
         """The states keep their meaning, and one window says nothing of how logs begin."""
-        return freedom(part, ("C", "D", "d", "mu", "V", "initial", *structural_pins(part)))
+        # Without labels, discounted evidence would take each wrong guess for a change of condition.
+        unsure = ("transition",) if part.discount < 1 else ()
+        return freedom(part, ("C", "D", "d", "mu", "V", "initial", *unsure, *structural_pins(part)))
 
     def _assemble(self, candidate: _Candidate, absent: Model) -> Model:
         """The whole model. The probability of entering a mode that did not occur is left alone."""

@@ -1,6 +1,7 @@
 """The `lpha` command. Each subcommand imports what it needs when it runs, so that help is instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -27,6 +28,23 @@ app = typer.Typer(
 for command in (demo, simulate, inspect, fit, show, replay, run, publish, dashboard):
     app.command()(command)
 app.add_typer(asset)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"lpha-stream {version('lpha-stream')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

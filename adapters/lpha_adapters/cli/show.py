@@ -71,6 +71,8 @@ def _show_mode(mode: dict[str, Any], inputs: tuple[str, ...], states: tuple[str,
     say(
         f" Time constants: {', '.join(map(_seconds, mode['time_constants'][:_TIME_CONSTANTS])) or 'under one sample'}"
     )
+    if not all(map(math.isfinite, mode["time_constants"])):
+        say(" It is unstable, or it integrates: some of its states never settle.")
     if len(mode["uses"]) < len(states):
         say(f" Driven only by: {', '.join(mode['uses']) or 'its inputs'}")
     if mode["differences"]:

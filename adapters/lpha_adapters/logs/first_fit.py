@@ -8,7 +8,10 @@ from lpha_adapters.logs.survey import Channel, Survey
 from lpha_adapters.mapping import TIME
 
 _MOST_OUTPUTS, _MOST_INPUTS = 8, 3
-_LABEL = re.compile(r"labels?|mode|condition|class|anomaly|fault|terrain", re.IGNORECASE)
+_COMMANDED = (
+    0.1  # A channel that changes at under this share of its samples is more likely set than measured.
+)
+_LABEL = re.compile(r"labels?|mode|condition|status|state|class|anomaly|fault|terrain", re.IGNORECASE)
 _COMMAND = re.compile(r"(?<![a-z])(cmd|command|setpoint|throttle|pwm|duty|input|u\d*$)(?![a-z])|^voltage$")
 _MOTION = re.compile(
     r"angular_velocity|linear_acceleration|twist|velocity|effort|gyro_rad|accelerometer_m_s2"
@@ -19,7 +22,7 @@ _BOOKKEEPING = re.compile(
 
 
 def first_fit(log: Log, found: Survey) -> str | None:
-    """The command, quoted for a shell. Names are the only hint of which channels are inputs."""
+    """The command, quoted for a shell. Which channels are inputs is a guess, from their names and steps."""
     names = [*found.text_channels, *(channel.name for channel in found.channels)]
     label = next((name for name in names if _LABEL.fullmatch(name)), None)
     usable = [
@@ -32,6 +35,7 @@ def first_fit(log: Log, found: Survey) -> str | None:
     ]
     usable = [channel for channel in usable if channel.name in log.mapping.texts] or usable
     inputs = [channel for channel in usable if _COMMAND.search(channel.name)]
+    inputs = inputs or [each for each in usable if each.held and each.held < _COMMANDED * (each.rate or 0)]
     outputs = [channel for channel in usable if channel not in inputs]
     if not outputs:
         inputs, outputs = [], inputs

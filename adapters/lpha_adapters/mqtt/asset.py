@@ -160,7 +160,8 @@ class Asset:
                 case Alarm():
                     self.news.tell(event.as_dict())
                     self._keep(self._recorder.mark(event) if event.end is None else [])
-                    log.warning("%s: %s alarm %s. %s", self.name, event.kind, event.state, event.reason)
+                    reason = f" {event.reason}" if event.end is None else ""
+                    log.warning("%s: %s alarm %s.%s", self.name, event.kind, event.state, reason)
                 case RefitJob():
                     self._request_refit(event)
                 case Refit():

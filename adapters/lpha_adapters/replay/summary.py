@@ -73,6 +73,11 @@ def unmet(summary: dict[str, Any], expected: Expectations) -> list[str]:
         if summary["error"] > expected.max_error:
             failures.append(f"The error is {summary['error']:.4g}, above {expected.max_error:g}.")
     if expected.max_delay is not None:
+        if not summary["faults"]:
+            raise InputError(
+                "--max-delay cannot be checked, since no labelled sample is a fault. "
+                "Fit the model with --faults, or name the healthy label with --normal."
+            )
         if summary["missed_faults"]:
             failures.append(f"{summary['missed_faults']} of {summary['faults']} faults raised no alarm.")
         if (summary["max_delay"] or 0) > expected.max_delay:

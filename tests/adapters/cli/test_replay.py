@@ -121,6 +121,7 @@ def test_refits_are_on_by_default_and_their_model_can_be_saved(lpha, spells):
         (["--max-error", 0.1], "give --labels"),
         (["--labels", "lable"], "Did you mean 'label'"),
         (["--map", "encodr=encoder"], "Did you mean 'encoder'"),
+        (["--labels", "label", "--rows", ":50", "--max-delay", 1], "no labelled sample is a fault"),
         (["--rows", "5"], "needs A:B"),
         (["-o", "log.csv"], "would be lost"),
         (["nowhere.csv"], "nowhere.csv"),
