@@ -20,18 +20,17 @@ def headline(model: Model) -> list[str]:
             f"{model.lags.outputs} lag(s) of the outputs"
             + f" and {model.lags.inputs} of the inputs" * bool(model.inputs)
         )
-    noise = (
-        f"Noise with occasional large jolts (Student-t, {model.tails:g} degrees of freedom)"
-        if model.tails
-        else "Gaussian noise"
-    )
     lines = [
         f"{len(model.modes)} mode(s), for the conditions {', '.join(model.conditions)}.",
         f"{model.kind.capitalize()}, with {size}, at {model.dt:g} s a sample.",
-        f"{noise}."
-        + f" It takes {1 / model.discount:.2g} samples to count as one, since neighbours are alike."
-        * (model.discount < 1),
+        f"Noise with occasional jolts (Student-t, {model.tails:g} degrees)."
+        if model.tails
+        else "Gaussian noise.",
     ]
+    if model.discount < 1:
+        lines.append(
+            f"It takes {1 / model.discount:.2g} samples to count as one, since neighbours are alike."
+        )
     if model.inputs:
         lines.append(f"Input delay: {model.input_delay} sample(s).")
     return lines + [f"Guard: {' and '.join(guard.when)}" for guard in model.guards if guard.when]

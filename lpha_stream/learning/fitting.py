@@ -194,7 +194,7 @@ class _Fit:
             model = model.replace(discount=best_discount(folds, self.pool))
             if lone := [repr(name) for c, name in enumerate(self.conditions) if self._stretches(c) == 1]:
                 self.notes.append(
-                    f"{', '.join(lone)} occurs in only one stretch. Replay another log before you trust it."
+                    f"{', '.join(lone)} occurs only once. Replay another log before you trust it."
                 )
         rate, hours = self.options.false_alarms_per_hour, count(self.segments) * model.dt / 3600
         if hours * rate < 3:
