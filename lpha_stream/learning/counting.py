@@ -28,18 +28,17 @@ def count_modes(
     stretches = int(np.clip(len(rows) // (_STRETCH * FOLDS), 3, 12 if as_conditions else 3)) * FOLDS
     held_out = folds(len(rows), stretches) == 1
     growth, testing, found = whole.part(~held_out), rows.select(held_out), list[Fitted]()
-    parameters = (whole.learner.pooled.weights != 0).sum() + rows.outputs**2 / 2
 
     def is_real(k: int) -> bool:
-        changes = found[k].posterior.transitions.sum(axis=0)
-        least = as_conditions * max(
-            _TRAINING_PRICE * parameters, _PER_CHANGE * (changes.sum() - changes.trace())
+        return not k or (
+            _earns_its_place(growth, found[k], found[k - 1])
+            if as_conditions
+            else growth.is_distinct(found[k])
         )
-        return not k or (growth.is_distinct(found[k]) and found[k].score - found[k - 1].score > least)
 
     def choice() -> int:
         scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])
-        price = max(_LEAST_PRICE, as_conditions * _PER_PARAMETER * parameters)
+        price = max(_LEAST_PRICE, as_conditions * _PER_PARAMETER * _parameters(growth))
         price += min(_PER_SAMPLE * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
         merits = [score - price * k if is_real(k) else -np.inf for k, score in enumerate(scores)]
         least = min(counts[0], len(found)) - 1
@@ -55,3 +54,22 @@ def count_modes(
         if smaller < choice():
             break
     return whole.settle(found[choice()].model)
+
+
+def without_spare_modes(growth: Growth, fitted: Fitted) -> Fitted:
+    """Merges away the modes that were only making up for the wrong lags."""
+    while fitted.model.modes > 1 and (smaller := growth.merge(fitted)):
+        if _earns_its_place(growth, fitted, smaller):
+            break
+        fitted = smaller
+    return fitted
+
+
+def _earns_its_place(growth: Growth, larger: Fitted, smaller: Fitted) -> bool:
+    changes = larger.posterior.transitions.sum(axis=0)
+    least = max(_TRAINING_PRICE * _parameters(growth), _PER_CHANGE * (changes.sum() - changes.trace()))
+    return bool(growth.is_distinct(larger) and larger.score - smaller.score > least)
+
+
+def _parameters(growth: Growth) -> float:
+    return float(np.count_nonzero(growth.learner.pooled.weights) + growth.rows.outputs**2 / 2)

@@ -10,7 +10,7 @@ import numpy as np
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.errors import InputError
 from lpha_stream.learning.climbing import Progress, Stopping
-from lpha_stream.learning.counting import count_modes
+from lpha_stream.learning.counting import count_modes, without_spare_modes
 from lpha_stream.learning.design import Design, design
 from lpha_stream.learning.em import MOSTLY_COMPLETE
 from lpha_stream.learning.growth import Growth
@@ -158,7 +158,9 @@ class Discovery:
         if better != structure:
             rows, learning = self.setting(better)
             start = learning.from_weights(rows, posterior.weights, model)._replace(condition=model.condition)
-            model, posterior = self._growth(learning, rows).settle(start)
+            growth = self._growth(learning, rows)
+            fitted, ours_to_count = growth.settle(start), self.options.modes == "auto" and not self.conditions
+            model, posterior = without_spare_modes(growth, fitted) if ours_to_count else fitted
         return model, better, np.where(rows.complete, posterior.by_sample, np.nan)
 
     def is_idle(self, j: int, model: Switching, structure: Structure) -> bool:
