@@ -22,7 +22,7 @@ from lpha_stream.learning.switching import Learner, Switching, expect, learner, 
 from lpha_stream.model.autoregression import own_terms, state_space
 from lpha_stream.model.model import Lags, Mode, Model
 
-MOST_MODES, MOST_FOR_A_CONDITION = 10, 6  # when the number is ours to choose
+MOST_MODES, MOST_FOR_A_CONDITION = 10, 3  # when the number is ours to choose
 _PRICE_OF_A_MODE = 0.03  # in log-likelihood for each sample
 _MOSTLY_LABELLED = 0.5
 _REAL_DATA_FIRMNESS = 8.0  # Neighbouring samples of a real robot are alike, so the prior must count for more.

@@ -133,7 +133,9 @@ class _Fit:
             free = freedom(model, ("C", "D", "d") if on_states and pin is None else pin)
             model = self._refine(without_guards(model), free)[0]
             model = learn_guards(model, self.segments, on_states, self.progress)
-        model, samples, history = self._refine(model, free)
+        # With labels and heavy tails, discovery has seen every sample. More EM would only shed its prior.
+        finished = not init and self.conditions and model.tails
+        model, samples, history = self._refine(model, free, 0 if finished else None)
         model = self._calibrated(self._named(model, samples), free)
         return FitResult(model, history, count(self.segments), self.notes)
 
@@ -149,14 +151,16 @@ class _Fit:
         model = self._calibrated(self._named(model, samples), freedom(model, ("C", "D", "d")))
         return FitResult(model, history, count(self.segments), self.notes, posterior)
 
-    def _refine(self, model: Model, free: Any) -> tuple[Model, Any, list[float]]:
+    def _refine(
+        self, model: Model, free: Any, iterations: int | None = None
+    ) -> tuple[Model, Any, list[float]]:
         options, samples = self.options, count(self.segments)
         return refine(
             model,
             self.segments,
             weak_prior(model, options.prior_strength),
             free,
-            Stopping(options.iterations, _CONVERGED * samples),
+            Stopping(options.iterations if iterations is None else iterations, _CONVERGED * samples),
             Search(options.hypotheses, options.history, options.merge),
             samples >= _UNROLL_FROM,
             self.progress,
