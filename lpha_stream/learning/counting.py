@@ -14,6 +14,7 @@ _LEAST_PRICE, _PER_PARAMETER = 3.0, 0.25
 _PER_SAMPLE, _SHARE_OF_GAIN = 0.005, 0.1
 _TRAINING_PRICE = 2.5  # for each parameter; fitting noise alone gains about 1
 _PER_CHANGE = 0.15  # for each change of mode; a mode that stands in for a guard gains less
+_RARE = 0.03
 _STRETCH = 250  # samples
 
 
@@ -68,7 +69,13 @@ def without_spare_modes(growth: Growth, fitted: Fitted) -> Fitted:
 def _earns_its_place(growth: Growth, larger: Fitted, smaller: Fitted) -> bool:
     changes = larger.posterior.transitions.sum(axis=0)
     least = max(_TRAINING_PRICE * _parameters(growth), _PER_CHANGE * (changes.sum() - changes.trace()))
-    return bool(growth.is_distinct(larger) and larger.score - smaller.score > least)
+    # Just after a switch, long lags still hold the other mode's samples. A mode for that alone is not real.
+    rows, samples = growth.rows, changes.sum(axis=1)
+    lags = rows.table.shape[1] // (rows.outputs + rows.inputs)
+    passing = (
+        (samples < _RARE * samples.sum()) & (samples < 2 * lags * (samples - changes.diagonal())) & (lags > 3)
+    )
+    return bool(not passing.any() and growth.is_distinct(larger) and larger.score - smaller.score > least)
 
 
 def _parameters(growth: Growth) -> float:
