@@ -175,10 +175,8 @@ class Discovery:
     def validation(self, weights: Array) -> CrossValidation:
         return CrossValidation(self.segments, weights, self._floor, self._order, self.options.input_delay)
 
-    def setting(
-        self, structure: Structure, segments: Sequence[Segment] | None = None
-    ) -> tuple[Design, Learner]:
-        rows = design(segments or self.segments, structure.lags, structure.delay)
+    def setting(self, structure: Structure) -> tuple[Design, Learner]:
+        rows = design(self.segments, structure.lags, structure.delay)
         if rows.complete.sum() < rows.table.shape[1] + 2:
             raise InputError(
                 f"only {rows.complete.sum()} samples have every channel, and every lag before them. "
