@@ -31,6 +31,8 @@ def headline(model: Model) -> list[str]:
         lines.append(
             f"It takes {1 / model.discount:.2g} samples to count as one, since neighbours are alike."
         )
+    if model.cues:
+        lines.append("The outputs' levels and changes are cues to the condition, beside the dynamics.")
     if model.inputs:
         lines.append(f"Input delay: {model.input_delay} sample(s).")
     return lines + [f"Guard: {' and '.join(guard.when)}" for guard in model.guards if guard.when]

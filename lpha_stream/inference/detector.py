@@ -8,25 +8,33 @@ import numpy as np
 from lpha_stream.arrays import Array
 from lpha_stream.inference import scales
 from lpha_stream.kernels import detection
-from lpha_stream.kernels.detection import MEAN_RATES, RATES, SIZE_RATES, STATISTICS
 from lpha_stream.kernels.records import Record
+from lpha_stream.kernels.residuals import MEAN_RATES, RATES, SIZE_RATES, STATISTICS
 from lpha_stream.model.model import Calibration, Model
 
 FALSE_ALARMS_PER_HOUR = 0.01
+SKEW = 1.13
+"""An average of sizes is skewed. A spread that is so much wider matches its upper tail."""
 _MODEL_ERROR = 0.05  # in standard deviations: no model's residuals average exactly zero
 _LEAST_SIZE_SPREAD = 0.12  # Noise comes and goes with the work, so it must nearly double to be a symptom.
+_CUSHION = 3.0  # Student's own weight would also mute a lasting fault that shows in several outputs.
 _RAISE_AFTER, _CLEAR_AFTER = (3, 0.25), (10, 0.15)  # at least so many samples, and seconds
 _INTERMITTENT, _INTERMITTENT_CLEAR = 1.0, 5.0  # seconds
 _SILENT_AFTER = (10, 5.0)
 
 
+def chance_per_sample(model: Model, false_alarms_per_hour: float) -> float:
+    return min(false_alarms_per_hour * model.dt / 3600, 0.01)
+
+
 def ideal_calibration(model: Model, false_alarms_per_hour: float = FALSE_ALARMS_PER_HOUR) -> Calibration:
     """For residuals that are independent and standard normal, as they are if the model is right."""
-    chance = min(false_alarms_per_hour * model.dt / 3600, 0.01)
+    chance = chance_per_sample(model, false_alarms_per_hour)
     is_size = np.arange(STATISTICS) >= len(MEAN_RATES)
     rates, mean_size = np.array(RATES), math.sqrt(2 / math.pi)
-    # An average of sizes is skewed. The wider spread matches its upper tail, at the rates in use.
-    spread = np.sqrt(rates / (2 - rates) + _MODEL_ERROR**2) * np.where(is_size, 0.68, 1.0)
+    spread = np.sqrt(rates / (2 - rates) + _MODEL_ERROR**2) * np.where(
+        is_size, SKEW * math.sqrt(1 - mean_size**2), 1.0
+    )
     spread = np.maximum(spread, is_size * _LEAST_SIZE_SPREAD)
     tests = len(model.outputs) * (2 * len(MEAN_RATES) + len(SIZE_RATES)) / 2
     return Calibration(
@@ -48,6 +56,14 @@ def detector(model: Model, calibration: Calibration) -> Record:
     d.is_fault[model.condition_of_mode] = faulty
     d["centre"], d["spread"] = calibration.centre, calibration.spread
     d["middle"], d["wander"] = calibration.middle, calibration.wander
+    d["leeway"], d["settling"] = calibration.leeway or 0.0, calibration.settling
+    d["precision"], d["joint"] = calibration.precision or 0.0, calibration.joint or 0.0
+    d["cushion"] = _CUSHION * (model.tails or 0.0)
+    if calibration.pooled:
+        first_healthy = model.condition_of_mode[faulty.argmin()]
+        d["pool"] = np.where(faulty, model.condition_of_mode, first_healthy)
+        samples = np.array([mode.samples + 1.0 for mode in model.modes])
+        d["usual"] = samples / np.bincount(d.pool, samples)[d.pool]
     d["threshold"], d["fault_evidence"] = calibration.unknown, calibration.fault
     d["raise_after"], d["clear_after"] = (_samples(model, *each) for each in (_RAISE_AFTER, _CLEAR_AFTER))
     # A fault that the model expects back at once is one lasting problem, not many short ones.

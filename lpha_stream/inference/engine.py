@@ -39,6 +39,8 @@ class Engine:
             guards=len(model.guards),
             inequalities=len(model.inequalities.owner),
             input_delay=model.input_delay,
+            cues=len(model.cues),
+            knots=max((len(cue.at) for cue in model.cues), default=0),
             groups=plan.groups,
             members=plan.members,
         )
@@ -75,6 +77,13 @@ class Engine:
         ny, nx = self.sizes.outputs, self.sizes.states
         f["on_outputs"], f["on_states"], f["on_inputs"] = np.hsplit(rows[:, :-1], [ny, ny + nx])
         f["constant"], self.guards["on_states"] = rows[:, -1], f.on_states
+        for k, cue in enumerate(model.cues):
+            knots = np.minimum(np.arange(self.sizes.knots), len(cue.at) - 1)
+            f.cue_output[k], f.cue_of_change[k] = model.outputs.index(cue.output), cue.reads == "change"
+            f.cue_at[k] = np.take(cue.at, knots)
+            f.cue_points[k, :, : len(model.conditions)] = np.array(
+                [cue.points[c] for c in model.conditions]
+            ).T[knots]
 
     def restart(self) -> None:
         """Forgets the belief and the readings: the next sample is a first one."""

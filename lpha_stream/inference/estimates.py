@@ -110,7 +110,7 @@ class Estimates(_Rows):
 
 
 class Evidence(NamedTuple):
-    """Filtered estimates, with what the filter reports to the alarms. Each property is (samples, outputs)."""
+    """Filtered estimates, with what the filter reports to the alarms."""
 
     estimates: Estimates
     table: Array
@@ -118,6 +118,11 @@ class Evidence(NamedTuple):
     def _outputs(self, place: int) -> Array:
         modes, ny = len(self.estimates.model.modes), len(self.estimates.model.outputs)
         return self.table[:, modes + place * ny : modes + (place + 1) * ny]
+
+    @property
+    def predicted(self) -> Array:
+        """Each mode's probability before the sample was seen."""
+        return self.table[:, : len(self.estimates.model.modes)]
 
     @property
     def expected(self) -> Array:

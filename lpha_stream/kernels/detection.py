@@ -5,21 +5,12 @@ import math
 from lpha_stream.kernels.compiling import inlined, kernel
 from lpha_stream.kernels.filtering import SUMMARY, Table
 from lpha_stream.kernels.records import Record, View, floats, integers
+from lpha_stream.kernels.residuals import MEAN_RATES, STATISTICS, follow_residuals
 
 UNKNOWN, SILENT, FROZEN, FAULTS = range(4)
 """Places in `active`. Each condition has one of its own, from FAULTS on."""
 
-MEAN_RATES = (1 / 4, 1 / 16, 1 / 64, 1 / 256)
-SIZE_RATES = (1 / 16, 1 / 64, 1 / 256)
-"""Of the moving averages of each output's residual, and of its size."""
-RATES = MEAN_RATES + SIZE_RATES
-STATISTICS = len(RATES)
-
-_MEANS = len(MEAN_RATES)
-_CLEAR, _CAP = 0.5, 1.5  # of the threshold
-_IN_PLAY = 0.05  # the recent probability from which one mode alone may explain the residuals
-_MOST_WANDER = 2.0
-_RULED_OUT = 2.5  # spreads
+_CLEAR = 0.5  # of the threshold
 _SILENT_PERIODS = 10.0
 _FROZEN_RUN, _FROZEN_MARGIN, _MOVES = 25, 4, 10
 _DRIVEN = 9.0  # times an input's noise
@@ -35,9 +26,16 @@ def detector_record(modes: int, conditions: int, inputs: int, outputs: int) -> R
         spread=floats(outputs, STATISTICS),
         middle=floats(outputs),
         wander=floats(outputs),
+        leeway=floats(outputs),
+        precision=floats(outputs, outputs),
+        joint=floats(len(MEAN_RATES)),
         threshold=floats(),
+        usual=floats(modes),  # each mode's share of its pool, or all 0 if the modes are not pooled
+        pool=integers(modes),
+        cushion=floats(),  # degrees of freedom, for the weight of a jolt; or 0
         fault_evidence=floats(),
-        raise_after=integers(),  # samples
+        settling=floats(),  # samples
+        raise_after=integers(),
         clear_after=integers(),
         timeout=floats(),  # seconds
         input_noise=floats(inputs),
@@ -46,9 +44,13 @@ def detector_record(modes: int, conditions: int, inputs: int, outputs: int) -> R
         building=integers(alarms),
         evidence=floats(alarms),
         streak=integers(alarms),
+        age=floats(),  # samples since the run began
         # unknown
         average=floats(outputs, STATISTICS),
         alone=floats(modes, outputs, STATISTICS),
+        offset=floats(outputs),  # this run's own mean residual
+        offset_age=floats(outputs),
+        deviation=floats(STATISTICS, outputs),  # the averages, in spreads
         share=floats(modes),
         score=floats(outputs),
         # silent and frozen
@@ -64,6 +66,8 @@ def detector_record(modes: int, conditions: int, inputs: int, outputs: int) -> R
         # Workspace.
         prior=floats(conditions),
         posterior=floats(conditions),
+        residual=floats(outputs),
+        weight=floats(),
     )
 
 
@@ -80,12 +84,13 @@ def _watch_faults(d: Record, estimate: View, evidence: View) -> bool:
         if not d.is_fault[c]:
             healthy_prior += evidence[mode]
             healthy_posterior += estimate[SUMMARY + mode]
-    changed = False
+    changed, d.age = False, d.age + 1.0
     for c in range(len(d.prior)):
         if not d.is_fault[c]:
             continue
         alarm = FAULTS + c
         ratio = math.log(d.posterior[c] / d.prior[c] * (healthy_prior / healthy_posterior))
+        ratio *= d.age / (d.age + d.settling)
         d.evidence[alarm] = min(max(d.evidence[alarm] + ratio, 0.0), d.fault_evidence)
         d.building[alarm] = d.building[alarm] + 1 if d.evidence[alarm] else 0
         if d.active[alarm]:
@@ -101,41 +106,8 @@ def _watch_faults(d: Record, estimate: View, evidence: View) -> bool:
 
 
 @inlined
-def _score(d: Record, o: int, reading: float, evidence: View) -> float:
-    """Updates output o's averages, and returns the most spreads by which one is off."""
-    modes, ny, worst = len(d.share), len(d.score), 0.0
-    for k in range(STATISTICS):
-        rate, centre, spread = RATES[k], d.centre[o, k], d.spread[o, k]
-        if k < _MEANS and d.wander[o]:
-            spread = math.sqrt(spread**2 + min(d.wander[o] * abs(reading - d.middle[o]), _MOST_WANDER) ** 2)
-        residual, limit = evidence[modes + ny + o], _CAP * d.threshold * spread
-        feature, low, high = (residual if k < _MEANS else abs(residual)) - centre, -limit, limit
-        if rate < MEAN_RATES[1]:  # A slow average may not remember what the recent residuals rule out.
-            recent = 1 if k < _MEANS else _MEANS
-            low = max(low, min(d.average[o, recent] - _RULED_OUT * d.spread[o, recent], 0.0))
-            high = min(high, max(d.average[o, recent] + _RULED_OUT * d.spread[o, recent], 0.0))
-        d.average[o, k] = min(max(d.average[o, k] + rate * (feature - d.average[o, k]), low), high)
-        off = abs(d.average[o, k]) if k < _MEANS else d.average[o, k]
-        for mode in range(modes if modes > 1 else 0):
-            residual = evidence[modes + (2 + mode) * ny + o]
-            feature = (residual if k < _MEANS else abs(residual)) - centre
-            alone = d.alone[mode, o, k] = d.alone[mode, o, k] + rate * (feature - d.alone[mode, o, k])
-            if d.share[mode] > _IN_PLAY and modes == len(d.prior):
-                off = min(off, abs(alone) if k < _MEANS else alone)
-        if off > worst * spread:
-            worst = off / spread
-    return worst
-
-
-@inlined
-def _watch_unknown(d: Record, y: View, evidence: View) -> bool:
-    modes, worst = len(d.share), 0.0
-    for mode in range(modes):
-        d.share[mode] += MEAN_RATES[1] * (evidence[mode] - d.share[mode])
-    for o in range(len(d.score)):
-        if not math.isnan(y[o]):
-            d.score[o] = _score(d, o, y[o], evidence)
-        worst = max(worst, d.score[o])
+def _watch_unknown(d: Record, y: View, estimate: View, evidence: View) -> bool:
+    worst = follow_residuals(d, y, estimate, evidence)
     d.evidence[UNKNOWN] = worst
     d.building[UNKNOWN] = d.building[UNKNOWN] + 1 if worst > _CLEAR * d.threshold else 0
     return _set(d, UNKNOWN, worst > d.threshold * (_CLEAR if d.active[UNKNOWN] else 1.0))
@@ -180,6 +152,10 @@ def watch_silence(d: Record, now: float) -> bool:
     silent = False
     for c in range(len(d.heard)):
         silent |= now > silent_from(d, c)
+    if d.active[SILENT] and not silent:  # Another run begins.
+        d.age = 0.0
+        for o in range(len(d.score)):
+            d.offset_age[o] = 0.0
     return _set(d, SILENT, silent)
 
 
@@ -218,7 +194,7 @@ def watch(d: Record, ticks: tuple[Table, Table, Table], estimates: Table, eviden
         changed = observed and d.active[SILENT] and watch_silence(d, time[t])
         if observed:
             changed |= _watch_faults(d, estimates[t], evidence[t])
-            changed |= _watch_unknown(d, Y[t], evidence[t])
+            changed |= _watch_unknown(d, Y[t], estimates[t], evidence[t])
             changed |= _watch_frozen(d, Y[t], U[t])
         if changed:
             return t + 1

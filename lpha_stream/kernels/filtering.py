@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from lpha_stream.kernels.compiling import inlined, kernel, shared
+from lpha_stream.kernels.compiling import inlined, kernel
+from lpha_stream.kernels.conditions import reweigh
 from lpha_stream.kernels.hypotheses import merge, prune, weigh_guards
 from lpha_stream.kernels.kalman import dot, observe, sandwich
 from lpha_stream.kernels.lanes import WIDTH, exp, if_above, least, maximum, minimum, sqrt, total
@@ -103,23 +104,6 @@ def _weigh(f: Record, now: Record, label: float) -> int:
     return readings
 
 
-@shared
-def _discount(f: Record, weight: View) -> None:
-    """Raises each condition's likelihood to a power. The modes within a condition keep their shares."""
-    prior, posterior, whole = f.by_condition[0], f.by_condition[1], 0.0
-    for c in range(len(prior)):
-        prior[c] = posterior[c] = 1e-300
-    for slot in range(len(f.mode)):
-        prior[int(f.condition[0, slot])] += f.prior[0, slot]
-        posterior[int(f.condition[0, slot])] += weight[0, slot]
-    for c in range(len(prior)):
-        prior[c] *= math.exp(f.discount * math.log(posterior[c] / prior[c]))
-        whole += prior[c]
-    for slot in range(len(f.mode)):
-        c = int(f.condition[0, slot])
-        weight[0, slot] = weight[0, slot] / posterior[c] * (prior[c] / whole)
-
-
 @inlined
 def step(f: Record, guards: Record, tape: Record, y: View, u: View) -> Record:
     """Filters one sample onto the next row of the tape, and returns that row."""
@@ -145,8 +129,8 @@ def step(f: Record, guards: Record, tape: Record, y: View, u: View) -> Record:
         _update(f, now, b, known, widening)
     readings = _weigh(f, now, y[len(f.y)] if len(y) > len(f.y) else math.nan)
     now.complete = 0 if now.guessed or readings < len(f.y) else 1 + (before.complete if now.age else 0)
-    if f.discount < 1.0:
-        _discount(f, now.weight)
+    if f.discount < 1.0 or len(f.cue_output):
+        reweigh(f, now.weight)
     if f.keep:
         prune(f, now)
     return now

@@ -22,6 +22,8 @@ class Sizes(NamedTuple):
     guards: int
     inequalities: int
     input_delay: int
+    cues: int
+    knots: int  # of the cue that has most
     groups: int
     members: int  # the most hypotheses that feed one group
 
@@ -44,7 +46,7 @@ def block_and_lane(slot: int) -> tuple[int, int]:
 
 def filter_record(sizes: Sizes) -> Record:
     """The model, as kalman.py writes it, and all that the filter carries on apart from its belief."""
-    modes, nx, nu, ny, guards, inequalities, input_delay, groups, _ = sizes
+    modes, nx, nu, ny, guards, inequalities, input_delay, cues, knots, groups, _ = sizes
     blocks, nz = sizes.blocks, ny + nx
     return Record(
         # The model.
@@ -68,6 +70,10 @@ def filter_record(sizes: Sizes) -> Record:
         tails=floats(),  # the degrees of freedom of Student-t noise, or 0 for Gaussian
         tail_scale=floats(ny + 1),  # by number of readings, the log of its constant over the Gaussian one
         discount=floats(),
+        cue_output=integers(cues),
+        cue_of_change=integers(cues),
+        cue_at=floats(cues, knots),
+        cue_points=floats(cues, knots, modes),  # for each condition
         gate=floats(),  # the squared deviations from every hypothesis at which a reading is a surprise
         order=integers(),  # complete samples after which an autoregression's state is known, or 0
         # The search.
@@ -97,7 +103,7 @@ def filter_record(sizes: Sizes) -> Record:
         distance=lanes(blocks),
         density=lanes(blocks),
         prior=lanes(blocks),
-        by_condition=floats(2, modes),
+        by_condition=floats(3, modes),
         expected=lanes(blocks, ny),
         variance=lanes(blocks, ny),
         ranking=integers(blocks * WIDTH),

@@ -55,40 +55,58 @@ def lanes(*shape: int) -> Field:
     return Field("lanes", shape)
 
 
-class Record:
-    """With `rows`, a sequence of like records: `record[t]` in a kernel, `record.A[t]` in Python.
+class _Layout:
+    """Where each field lies. Records of the same sizes share one."""
 
-    The memory starts with a table of contents: the words to a row, then each field's offset and shape.
-    """
+    def __init__(self, rows: int | None, fields: tuple[tuple[str, Field], ...]) -> None:
+        self.rows, self.fields, self.places, self.words = rows, dict(fields), {}, 0
+        entries = []
+        for name, (element, shape) in fields:
+            entries += [self.words, *shape]
+            shape = (*shape, WIDTH) if element == "lanes" else shape
+            self.places[name] = (slice(self.words, self.words + math.prod(shape)), shape)
+            self.words += -(-math.prod(shape) // WIDTH) * WIDTH
+        self.contents = np.array([rows or 1, self.words, *entries], np.int64)
+        """What a kernel looks up: the rows, the words to a row, then each field's offset and shape."""
+        self.general = _RecordType(self.fields, None)
+
+    @functools.cached_property
+    def fixed(self) -> "_RecordType":
+        return _RecordType(self.fields, self.contents[1:].tolist())
+
+
+_layout = functools.lru_cache(256)(_Layout)
+
+
+class Record:
+    """With `rows`, a sequence of like records: `record[t]` in a kernel, `record.A[t]` in Python."""
 
     def __init__(self, rows: int | None = None, /, **fields: Field) -> None:
-        self._rows, self._fields = rows, fields
-        table, places, words = [0], {}, 0
-        for name, (element, shape) in fields.items():
-            table += [words, *shape]
-            shape = (*shape, WIDTH) if element == "lanes" else shape
-            places[name] = (slice(words, words + math.prod(shape)), shape)
-            words += -(-math.prod(shape) // WIDTH) * WIDTH
-        table[0] = words
-        self._table = np.array([rows or 1, *table], np.int64)
-        memory = np.zeros((rows or 1) * words + _ALIGNMENT)
+        self._layout = layout = _layout(rows, tuple(fields.items()))
+        memory = np.zeros(len(self) * layout.words + _ALIGNMENT)
         skip = -(memory.ctypes.data // 8) % _ALIGNMENT
-        self.memory = memory[skip : skip + (rows or 1) * words].reshape(rows or 1, words)
-        self._addresses = (self._table.ctypes.data, self.memory.ctypes.data)
-        self._numba_type_ = _RecordType(fields, None)
-        self._places = places
+        self.memory = memory[skip : skip + len(self) * layout.words].reshape(len(self), layout.words)
+        self._addresses = (layout.contents.ctypes.data, self.memory.ctypes.data)
+        self._numba_type_ = layout.general
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return self._layout.fields
 
     def __getattr__(self, name: str) -> Any:
         """A field, as an array that shares the record's memory."""
-        if name.startswith("_") or name not in self._fields:
+        if name.startswith("_") or name not in self.fields:
             raise AttributeError(name)
-        words, shape = self._places[name]
-        array = self.memory[:, words].view(np.int64 if self._fields[name].element == "integers" else float)
-        self.__dict__[name] = array.reshape(shape if self._rows is None else (self._rows, *shape))
+        self.__dict__[name] = self._view(name)
         return self.__dict__[name]
 
+    def _view(self, name: str) -> Any:
+        (words, shape), rows = self._layout.places[name], self._layout.rows
+        array = self.memory[:, words].view(np.int64 if self.fields[name].element == "integers" else float)
+        return array.reshape(shape if rows is None else (rows, *shape))
+
     def __len__(self) -> int:
-        return self._rows or 1
+        return self._layout.rows or 1
 
     if TYPE_CHECKING:  # Only kernels can do these.
 
@@ -97,22 +115,18 @@ class Record:
         def __setattr__(self, name: str, value: Any) -> None: ...
 
     def __setitem__(self, name: str, value: Any) -> None:
-        getattr(self, name)[...] = value
+        self._view(name)[...] = value
 
     def __getstate__(self) -> Any:
-        return self._rows, self._fields, self.memory
+        return self._layout.rows, self.fields, self.memory
 
     def __setstate__(self, state: Any) -> None:
         Record.__init__(self, state[0], **state[1])
         self.memory[...] = state[2]
 
     def fixed(self) -> Self:
-        return self._fixed
-
-    @functools.cached_property
-    def _fixed(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _numba_type_=_RecordType(self._fields, self._table[1:].tolist()))
+        twin.__dict__.update(self.__dict__, _numba_type_=self._layout.fixed)
         return twin
 
 

@@ -1,143 +1,155 @@
-"""Sets the discount and the alarm thresholds, from samples that the model was not fitted to."""
+"""Sets the alarm thresholds, from samples that the model was not fitted to."""
 
-from collections.abc import Sequence
-from concurrent.futures import Executor
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import chdtri
 
-from lpha_stream.arrays import Array
-from lpha_stream.inference.detector import detector, ideal_calibration
-from lpha_stream.inference.estimates import Evidence
-from lpha_stream.kernels.detection import FAULTS, MEAN_RATES, RATES, watch
-from lpha_stream.learning.climbing import Stopping
-from lpha_stream.learning.em import refine
-from lpha_stream.learning.maximisation import Freedom, weak_prior
-from lpha_stream.learning.segments import Segment, between, count, evidence, filtered, runs
-from lpha_stream.learning.structure import FOLDS
+from lpha_stream.arrays import Array, diagonal
+from lpha_stream.inference.detector import SKEW, chance_per_sample, detector, ideal_calibration
+from lpha_stream.kernels.residuals import MEAN_RATES, RATES, STATISTICS, trace
+from lpha_stream.learning.fault_evidence import for_faults
+from lpha_stream.learning.held_out import Fold, HeldOut
+from lpha_stream.learning.segments import evidence
 from lpha_stream.model.model import Calibration, Model
 
-_DISCOUNTS = (1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05)
-_CLEAR_GAIN = 0.97  # of the Brier score, for a discount to be worth having
-_REFIT = Stopping(iterations=3, gain=0.0)
 _WINDOWS_TO_MEASURE = 10  # independent values of an average, for its spread to be known
 _ODD_LOGS = 0.1  # the share of the logs that may hold trouble which nobody labelled
-_FAULT_LEVELS = np.geomspace(1, 6, 13)  # times the evidence that independent samples would need
 _MAIN = 1  # the statistic that shows a lasting shift soonest
 _UNUSED = 100.0  # a spread that no statistic can reach
 _WANDER = 10.0  # times the variance that independent samples would leave in a weight
+_UNSEEN_OFFSET = 12.0  # times the error of the logs' mean residual
+_MOST_LEEWAY = 1.0  # standard deviations
+_POOLING_COST = 1.5  # the most by which pooling the modes may enlarge the residuals
 
-Fold = tuple[Model, list[Segment]]
-HeldOut = list[tuple[Segment, Evidence]]
-
-
-def cross_fit(model: Model, segments: Sequence[Segment], free: Freedom, pool: Executor) -> list[Fold]:
-    """Each fold's samples, and the model refitted without them. Whole logs are held out if there are enough."""
-    if len(segments) < 2 * FOLDS:
-        edges = np.linspace(0, count(segments), FOLDS + 1).astype(int)
-        parts = [between(segments, *edges[f : f + 2]) for f in range(FOLDS)]
-    else:
-        ordered = sorted(segments, key=lambda segment: 0 if segment.labels is None else segment.labels[-1])
-        parts = [ordered[f::FOLDS] for f in range(FOLDS)]
-
-    def without(f: int) -> Fold:
-        others = [segment for g, part in enumerate(parts) if g != f for segment in part]
-        return refine(model, others, weak_prior(model, len(model.outputs) + 1), free, _REFIT)[0], parts[f]
-
-    return list(pool.map(without, range(FOLDS)))
+_MEANS = len(MEAN_RATES)
+_IS_SIZE = np.arange(STATISTICS) >= _MEANS
 
 
-def best_discount(folds: Sequence[Fold], pool: Executor) -> float:
-    """Real residuals are correlated, so a sample is less evidence than it seems. Labels show how much less."""
+class _Survey(NamedTuple):
+    """How the statistics moved on the held-out samples."""
 
-    def brier_score(fold: Fold, discount: float) -> float:
-        model, segments = fold
-        labels = np.concatenate([segment.labels for segment in segments])
-        probabilities = filtered(model.replace(discount=discount), segments).condition_probabilities
-        return float(
-            np.square(probabilities - (labels[:, None] == np.arange(len(model.conditions))))[
-                labels >= 0
-            ].sum()
-        )
-
-    best, least = 1.0, np.inf
-    for discount in _DISCOUNTS:
-        total = sum(pool.map(brier_score, folds, [discount] * len(folds)))
-        if total < _CLEAR_GAIN * least - 1:
-            best, least = discount, total
-        elif total > least:
-            break
-    return best
+    covariance: Array  # (statistics, outputs, outputs)
+    largest: Array  # (stretches, outputs, statistics)
+    windows: Array  # (outputs, statistics): the independent values that each had
 
 
 def calibrate(
     model: Model, folds: Sequence[Fold], false_alarms_per_hour: float, notes: list[str]
 ) -> Calibration:
-    held_out = [
-        (segment, evidence(fitted.replace(discount=model.discount), [segment]))
-        for fitted, segments in folds
-        for segment in segments
-    ]
-    ideal = ideal_calibration(model, false_alarms_per_hour)
+    held_out = [(segment, evidence(fold.model, [segment])) for fold in folds for segment in fold.segments]
+    calibration = _centred(model, ideal_calibration(model, false_alarms_per_hour), held_out)
+    survey = _survey(model, calibration, held_out)
+    calibration = calibration._replace(spread=_short(_spreads(model, calibration, survey)))
+    calibration = _with_joint_test(model, calibration, survey, held_out)
+    if odd := int(((survey.largest / calibration.spread).max(axis=(1, 2)) > calibration.unknown).sum()):
+        notes.append(
+            f"{odd} of {len(held_out)} held-out stretches would raise `unknown`. Replay the logs to see where."
+        )
     middle, wander = _wander(np.concatenate([segment.Y for segment, _ in held_out]))
-    centre, spread, peaks = _spreads(ideal, held_out)
+    calibration = for_faults(
+        model, calibration._replace(middle=tuple(middle.tolist()), wander=_short(wander)), held_out
+    )
+    return calibration._replace(unknown=_short(calibration.unknown), fault=_short(calibration.fault))
+
+
+def _traces(model: Model, calibration: Calibration, held_out: HeldOut) -> Iterator[Array]:
+    """For each stretch, what `trace` finds if nothing sets an alarm off. NaN where a reading is missing."""
+    unbounded = calibration._replace(spread=_short(np.full(np.shape(calibration.spread), _UNUSED)))
+    for segment, found in held_out:
+        table = np.empty((*segment.Y.shape, 2 + STATISTICS))
+        trace(detector(model, unbounded), segment.Y, found.estimates.rows, found.table, table)
+        table[~np.isfinite(segment.Y)] = np.nan
+        yield table
+
+
+def _centred(model: Model, ideal: Calibration, held_out: HeldOut) -> Calibration:
+    """Settles what the residuals are taken from, their usual size, and how far a run's own mean may be out."""
+
+    def sums(pooled: bool) -> Array:
+        """(4, stretches, outputs): of 1, the weighted residual, and the plain one's size and square."""
+        tables = (table.T[:2] for table in _traces(model, ideal._replace(pooled=pooled), held_out))
+        return np.stack([np.nansum([0 * r + 1, w, np.abs(r), r * r], axis=2) for r, w in tables], axis=1)
+
+    found = sums(False)
+    # Modes that only bend to a real robot's roughness would bend to a fault too. Together, they cannot.
+    if (
+        model.tails
+        and len(model.modes) > 1
+        and (together := sums(True))[3].sum() < _POOLING_COST**2 * found[3].sum()
+    ):
+        found, ideal = together, ideal._replace(pooled=True)
+    samples, totals, sizes, _ = found
+    all_samples = samples.sum(axis=0).clip(1)
+    # Each run of a real robot has offsets of its own. Short logs cannot show how large those get.
+    between_runs = (totals**2 / samples.clip(1) - (samples > 0)).sum(axis=0).clip(0) / all_samples
+    leeway = np.sqrt(_UNSEEN_OFFSET**2 / all_samples + 3**2 * between_runs).clip(max=_MOST_LEEWAY)
+    centre = np.where(
+        sizes.any(axis=0)[:, None], np.outer(sizes.sum(axis=0) / all_samples, _IS_SIZE), ideal.centre
+    )
+    return ideal._replace(centre=_short(centre), leeway=_short(leeway))
+
+
+def _survey(model: Model, calibration: Calibration, held_out: HeldOut) -> _Survey:
+    products, largest = [], []
+    for table in _traces(model, calibration, held_out):
+        averages = np.nan_to_num(table[..., 2:], copy=False)
+        products.append(averages.T @ averages.T.mT)
+        largest.append(np.maximum(averages.max(axis=0), -averages.min(axis=0) * ~_IS_SIZE))
+    samples = np.sum([np.isfinite(segment.Y).sum(axis=0) for segment, _ in held_out], axis=0).clip(1)
+    covariance = np.sum(products, axis=0) / np.sqrt(np.outer(samples, samples))
+    return _Survey(covariance, np.array(largest), np.outer(samples, RATES) / 2)
+
+
+def _spreads(model: Model, ideal: Calibration, survey: _Survey) -> Array:
+    """Of each statistic, for each output. None is below the ideal."""
+    spread = np.maximum(ideal.spread, np.sqrt(diagonal(survey.covariance).T) * np.where(_IS_SIZE, SKEW, 1))
+    always = np.isin(np.arange(STATISTICS), [0, _MEANS])
+    spread[(survey.windows < _WINDOWS_TO_MEASURE) & ~always] = _UNUSED
     # A statistic with heavier tails than the normal's is widened until no stretch would set it off. The main
     # one may go off in a few, or else one unlabelled incident in the logs would blind the alarm.
+    peaks, threshold = (survey.largest / spread).max(axis=1), ideal_calibration(model).unknown
     usual = 1.05 * peaks.max(axis=0)
     usual[_MAIN] = np.quantile(peaks[:, _MAIN], 1 - _ODD_LOGS)
-    widening = np.maximum(usual / ideal_calibration(model).unknown, 1.0)
-    spread, peaks, threshold = spread * widening, (peaks / widening).max(axis=1), ideal.unknown
-    if odd := int((peaks > threshold).sum()):
-        notes.append(
-            f"{odd} of {len(peaks)} held-out stretches would raise `unknown`. Replay the logs to see where."
-        )
-    calibration = Calibration(
-        false_alarms_per_hour,
-        _short(threshold),
-        _short(ideal.fault),
-        _short(centre),
-        _short(spread),
-        tuple(middle.tolist()),
-        _short(wander),
-    )
-    if (
-        (model.tails or model.discount < 1)
-        and any(mode.fault for mode in model.modes)
-        and held_out[0][0].labels is not None
-    ):
-        levels = ideal.fault * model.discount * _FAULT_LEVELS
-        mistakes = [_mistakes(model, calibration._replace(fault=level), held_out) for level in levels]
-        # A few logs give a ragged count, so neighbouring levels vote.
-        smoothed = np.convolve(np.pad(mistakes, 2, "edge"), [1, 2, 3, 2, 1], "valid")
-        calibration = calibration._replace(fault=_short(levels[smoothed.argmin()]))
-    return calibration
+    # A spread from few windows is itself in doubt: this is Student's correction to a normal quantile.
+    doubt = 1 + (threshold**2 + 1) / (8 * survey.windows.clip(_WINDOWS_TO_MEASURE))
+    return np.asarray(np.minimum(spread * np.maximum(usual / threshold, doubt), _UNUSED))
 
 
-def _spreads(ideal: Calibration, held_out: HeldOut) -> tuple[Array, Array, Array]:
-    """Each statistic's centre and spread, never below the ideal; and its peak in each stretch, in spreads."""
-    centre, spread, peaks = (
-        np.array(ideal.centre),
-        np.array(ideal.spread),
-        np.zeros((len(held_out), len(RATES))),
+def _with_joint_test(
+    model: Model, calibration: Calibration, survey: _Survey, held_out: HeldOut
+) -> Calibration:
+    """A fault may move several outputs a little, in a way that noise does not."""
+    ny, spread = len(model.outputs), np.array(calibration.spread).T[:_MEANS]
+    measured = survey.windows.min(axis=0)[:_MEANS] >= _WINDOWS_TO_MEASURE * ny
+    if ny == 1 or not measured[_MAIN]:
+        return calibration
+    covariance = survey.covariance[:_MEANS] / (spread[:, None] * spread[..., None])
+    least = np.array(ideal_calibration(model).spread).T[:_MEANS] / spread
+    covariance += np.eye(ny) * (least**2 - diagonal(covariance)).clip(0)[:, None]
+    # Half of the correlation is believed. All of it would trust the directions that happened to be quiet.
+    precision = np.linalg.inv(covariance[_MAIN] * (1 + np.eye(ny)))
+    precision *= ny / np.trace(precision @ covariance[_MAIN])
+    chance = chance_per_sample(model, calibration.false_alarms_per_hour) / _MEANS
+    limits = [_quantile(np.linalg.eigvals(precision @ each).real, chance) for each in covariance]
+    deviations = (
+        np.nan_to_num(table[..., 2 : 2 + _MEANS]).mT / spread
+        for table in _traces(model, calibration, held_out)
     )
-    for o in range(len(centre)):
-        residuals = [found.residuals[np.isfinite(segment.Y[:, o]), o] for segment, found in held_out]
-        if not (samples := sum(map(len, residuals))):
-            continue
-        for k, rate in enumerate(RATES):
-            is_size = k >= len(MEAN_RATES)
-            features = list(map(np.abs, residuals)) if is_size else residuals
-            centre[o, k] = np.concatenate(features).mean() * is_size
-            averages = [
-                lfilter([rate], [1, rate - 1], np.append(0.0, each - centre[o, k])) for each in features
-            ]
-            spread[o, k] = max(spread[o, k], np.sqrt(np.mean(np.concatenate(averages) ** 2)))
-            if samples * rate / 2 < _WINDOWS_TO_MEASURE and k not in (0, len(MEAN_RATES)):
-                spread[o, k] = _UNUSED
-            largest = np.array([(each if is_size else np.abs(each)).max() for each in averages])
-            peaks[:, k] = np.maximum(peaks[:, k], largest / spread[o, k])
-    return centre, spread, peaks
+    peaks = [((z @ precision) * z).sum(axis=2).max(axis=0) for z in deviations]
+    limits = np.maximum(limits, np.quantile(peaks, 1 - _ODD_LOGS, axis=0)).clip(2 * ny)
+    return calibration._replace(
+        precision=_short(precision), joint=_short((np.sqrt(limits / ny) - 1) * measured)
+    )
+
+
+def _quantile(weights: Array, chance: float) -> float:
+    """What a weighted sum of squared normals exceeds with this chance, by Pearson's three moments."""
+    scale = (weights**3).sum() / (weights**2).sum()
+    degrees = (weights**2).sum() / scale**2
+    return float(weights.sum() + scale * (chdtri(degrees, chance) - degrees))
 
 
 def _wander(Y: Array) -> tuple[Array, Array]:
@@ -145,27 +157,7 @@ def _wander(Y: Array) -> tuple[Array, Array]:
     middle, deviations = np.nanmean(Y, axis=0), np.nan_to_num(Y - np.nanmean(Y, axis=0))
     variance = deviations.var(axis=0) + 1e-300
     slow_share = lfilter([MEAN_RATES[1]], [1, MEAN_RATES[1] - 1], deviations, axis=0).var(axis=0) / variance
-    return middle, slow_share * np.sqrt(_WANDER / len(Y) / variance)
-
-
-def _mistakes(model: Model, calibration: Calibration, held_out: HeldOut) -> float:
-    """False `fault` alarms and missed faults. A late alarm counts as part of a miss."""
-    is_fault = np.append(
-        np.bincount(model.condition_of_mode, [mode.fault for mode in model.modes]) > 0, False
-    )
-    mistakes = 0.0
-    for segment, found in held_out:
-        assert segment.labels is not None
-        d, alarmed, stop = detector(model, calibration), np.zeros(len(segment.Y), bool), 0
-        ticks = model.dt * np.arange(len(alarmed), dtype=np.float64), segment.Y, segment.U
-        while stop < len(alarmed):
-            stop = watch(d, ticks, found.estimates.rows, found.table, stop)
-            alarmed[max(stop - 1, 0) :] = d.active[FAULTS:].any()
-        faulty = is_fault[segment.labels]
-        mistakes += sum(segment.labels[start] >= 0 and not faulty[start] for start, _ in runs(alarmed))
-        for start, end in runs(faulty):
-            mistakes += 0.5 * (1 - alarmed[start:end].mean()) + 0.5 * (not alarmed[start:end].any())
-    return mistakes
+    return middle, slow_share**2 * np.sqrt(_WANDER / len(Y) / variance)
 
 
 def _short(values: Array | float) -> Any:

@@ -7,6 +7,9 @@ import numpy as np
 
 from lpha_stream.errors import InputError
 
+DEGENERATE = InputError, np.linalg.LinAlgError
+"""What an M-step raises if its parameters are no model."""
+
 Progress = Callable[[str, float], None]
 """Called with what is being done, and the share of it that is finished."""
 
@@ -56,7 +59,7 @@ def climb(
                 statistics, momentum = expect(parameters), momentum + 1
                 if leaps and not statistics.log_likelihood >= history[-1]:
                     parameters, statistics, momentum = answer, expect(answer), 0
-        except (InputError, np.linalg.LinAlgError):  # The parameters have degenerated.
+        except DEGENERATE:
             break
         if not np.isfinite(statistics.log_likelihood):
             break

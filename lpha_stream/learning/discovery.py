@@ -22,7 +22,8 @@ from lpha_stream.learning.switching import Learner, Switching, expect, learner, 
 from lpha_stream.model.autoregression import own_terms, state_space
 from lpha_stream.model.model import Lags, Mode, Model
 
-MOST_MODES, MOST_FOR_A_CONDITION = 10, 3  # when the number is ours to choose
+# When the number is ours to choose. Only a condition with most of the samples shows all its variety.
+MOST_MODES, _MOST_FOR_A_CONDITION, _MOST_FOR_THE_USUAL = 10, 3, 6
 _PRICE_OF_A_MODE = 0.03  # in log-likelihood for each sample
 _MOSTLY_LABELLED = 0.5
 _REAL_DATA_FIRMNESS = 8.0  # Neighbouring samples of a real robot are alike, so the prior must count for more.
@@ -218,9 +219,10 @@ class Discovery:
                 self.progress("Finding the modes", c / len(parts))
                 growth = self._growth(learning, part)
                 if part.complete.sum() > 8 * part.table.shape[1]:
-                    found.append(
-                        count_modes(growth, range(1, MOST_FOR_A_CONDITION + 1), lambda _: None, False)
+                    most = (
+                        _MOST_FOR_THE_USUAL if 2 * len(part) > (labels >= 0).sum() else _MOST_FOR_A_CONDITION
                     )
+                    found.append(count_modes(growth, range(1, most + 1), lambda _: None, False))
                 else:
                     found.append(next(growth.path()))
         else:

@@ -1,6 +1,9 @@
 """Expectation-maximisation from a starting model of either kind."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +11,7 @@ from lpha_stream.arrays import Array, diagonal, root
 from lpha_stream.inference.search import Search
 from lpha_stream.kernels.chain import FIRST
 from lpha_stream.learning import switching as exact
-from lpha_stream.learning.climbing import Progress, Stopping, climb
+from lpha_stream.learning.climbing import DEGENERATE, Progress, Stopping, climb
 from lpha_stream.learning.design import Design, design_for
 from lpha_stream.learning.expectation import Expectation
 from lpha_stream.learning.maximisation import Freedom, Prior, free_terms, maximise, switching
@@ -32,20 +35,29 @@ def refine(
     progress: Progress | None = None,
 ) -> tuple[Model, Array, list[float]]:
     """The best model met, the samples that each of its modes explains, and each iteration's log-likelihood."""
-    if model.lags and (rows := design_for(model, segments)).complete.mean() >= MOSTLY_COMPLETE:
-        model, posterior, history = climb(
-            model,
-            lambda now: exact.expect(as_switching(now), rows),
-            lambda now, found: _maximise_exactly(now, found, rows, prior, free),
-            stopping,
-            progress,
-        )
-        return model, posterior.weights.sum(axis=0), history
-    expect = Expectation(model, segments, search, unrolled)
+    expect, improve, is_exact = _steps(model, segments, prior, free, search, unrolled)
     model, found, history = climb(
-        model, expect, lambda now, found: maximise(now, found, prior, free), stopping, progress, _extrapolate
+        model, expect, improve, stopping, progress, None if is_exact else _extrapolate
     )
-    return model, found.dynamics.samples, history
+    return model, found.weights.sum(axis=0) if is_exact else found.dynamics.samples, history
+
+
+def step(model: Model, segments: Sequence[Segment], prior: Prior, free: Freedom) -> Model:
+    """One iteration. If the parameters degenerate, the model stays as it is."""
+    expect, improve, _ = _steps(model, segments, prior, free, Search(), False)
+    with suppress(*DEGENERATE), np.errstate(all="ignore"):
+        return improve(model, expect(model))
+    return model
+
+
+def _steps(
+    model: Model, segments: Sequence[Segment], prior: Prior, free: Freedom, search: Search, unrolled: bool
+) -> tuple[Callable[[Model], Any], Callable[[Model, Any], Model], bool]:
+    """The E-step, the M-step, and whether they are an autoregression's exact ones."""
+    if model.lags and (rows := design_for(model, segments)).complete.mean() >= MOSTLY_COMPLETE:
+        improve = partial(_maximise_exactly, rows=rows, prior=prior, free=free)
+        return lambda now: exact.expect(as_switching(now), rows), improve, True
+    return Expectation(model, segments, search, unrolled), partial(maximise, prior=prior, free=free), False
 
 
 def _extrapolate(last: Model, now: Model, share: float) -> Model:

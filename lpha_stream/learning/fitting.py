@@ -12,19 +12,21 @@ from threadpoolctl import threadpool_limits
 from lpha_stream.errors import InputError, suggest
 from lpha_stream.inference.search import Search
 from lpha_stream.learning import intake
-from lpha_stream.learning.calibration import best_discount, calibrate, cross_fit
+from lpha_stream.learning.calibration import calibrate
 from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.discovery import discover
 from lpha_stream.learning.em import refine
 from lpha_stream.learning.hdp.posterior import Posterior
 from lpha_stream.learning.hdp.sampling import sample_posterior
+from lpha_stream.learning.held_out import cross_fit
 from lpha_stream.learning.kinds import best_kind
 from lpha_stream.learning.maximisation import freedom, weak_prior
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import prepare
 from lpha_stream.learning.segments import Segment, count, runs
 from lpha_stream.learning.thresholds import learn_guards, without_guards
-from lpha_stream.model.checks import check_sizes
+from lpha_stream.learning.weighing import weighed
+from lpha_stream.model.checks import check_distinct, check_sizes
 from lpha_stream.model.model import MATRICES, Model
 
 _UNROLL_FROM = 10_000  # samples
@@ -70,8 +72,7 @@ def fit(
         intake.channel_names(settings.inputs, U[0], "u"),
     )
     check_sizes({"outputs": len(outputs), "inputs": len(inputs)})
-    if twice := [name for name in outputs + inputs if (outputs + inputs).count(name) > 1]:
-        raise InputError(f"{twice[0]!r} appears twice among the inputs and outputs.")
+    check_distinct(outputs + inputs, "inputs and outputs")
     settings = replace(settings, outputs=outputs, inputs=inputs)
     segments, conditions = intake.segments_of(Y, U, outputs, inputs), tuple[str, ...]()
     if labels is not None:
@@ -120,6 +121,8 @@ class _Fit:
         if init:
             delay = init.input_delay if options.input_delay is None else options.input_delay
             model = init.replace(dt=options.dt or init.dt, input_delay=delay, calibration=None)
+            if self._has_labels:
+                model = model.replace(discount=1.0, cues=())
         elif pin is not None:
             raise InputError("pin needs a starting model.")
         elif options.method == "hdp":
@@ -138,6 +141,11 @@ class _Fit:
         model, samples, history = self._refine(model, free, 0 if finished else None)
         model = self._calibrated(self._named(model, samples), free)
         return FitResult(model, history, count(self.segments), self.notes)
+
+    @property
+    def _has_labels(self) -> bool:
+        """Of two conditions or more."""
+        return len(self.conditions) > 1 and self.segments[0].labels is not None
 
     def _sampled(self) -> FitResult:
         """EM fits the transitions alone, so that the dynamics stay the sampler's, with their zeros."""
@@ -194,8 +202,8 @@ class _Fit:
     def _calibrated(self, model: Model, free: Any) -> Model:
         self.progress("Calibrating on held-out samples", 0)
         folds = cross_fit(model, self.segments, free, self.pool)
-        if len(self.conditions) > 1 and self.segments[0].labels is not None:
-            model = model.replace(discount=best_discount(folds, self.pool))
+        if self._has_labels:
+            model, folds = weighed(model, folds, self.pool)
             if lone := [repr(name) for c, name in enumerate(self.conditions) if self._stretches(c) == 1]:
                 self.notes.append(
                     f"{', '.join(lone)} occurs only once. Replay another log before you trust it."

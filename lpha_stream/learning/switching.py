@@ -141,9 +141,10 @@ class Learner(NamedTuple):
         modes = near.modes
         prior = Belief(self.pooled, np.full(modes, self.strength), firmness=self.firmness)
         weights_of_terms, noise = regress(near.linear, moments(near.linear, rows, weights), prior, self.free)
-        # No change of mode is impossible. A log's end may hide one, so each counts as a change unseen.
-        unseen = 0.5 + (rows.guard == chain.FIRST).sum() / modes
-        imagined = (np.eye(modes) + unseen / modes) * min(self.strength, 1.0)
+        # No change of mode is impossible. A log's end may hide one, so each counts as half a change unseen.
+        share = (counts.sum(axis=(0, 2)) + 1e-9) / (counts.sum() + 1e-9 * modes)
+        unseen = 0.5 + 0.5 * (rows.guard == chain.FIRST).sum() * share
+        imagined = (np.eye(modes) + unseen[:, None] / modes) * min(self.strength, 1.0)
         return near._replace(
             linear=Linear(weights_of_terms, floored(noise, self.floor)),
             transitions=normalise(counts + imagined, near.transitions),

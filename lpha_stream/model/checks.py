@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lpha_stream.arrays import Array, correlation, diagonal
-from lpha_stream.errors import InputError
-from lpha_stream.kernels.detection import STATISTICS
+from lpha_stream.errors import InputError, suggest
 from lpha_stream.kernels.guards import MAX_DIRECTIONS
+from lpha_stream.kernels.residuals import MEAN_RATES, STATISTICS
 
 if TYPE_CHECKING:
-    from lpha_stream.model.model import Model
+    from lpha_stream.model.model import Calibration, Model
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_DELAY = 1000
+MAX_CUES, MAX_KNOTS = 256, 64
 LIMITS = {"modes": 128, "states": 256, "inputs": 64, "outputs": 64, "guards": 64}
 AXES = {
     "A": ("states", "states"),
@@ -45,12 +46,9 @@ def check(model: "Model") -> None:
         raise InputError(f"tails is {model.tails}, but must be from 1 to 1000, or absent for Gaussian noise.")
     if not 0 < model.discount <= 1:
         raise InputError(f"discount is {model.discount}, but must be above 0 and at most 1.")
+    _check_cues(model)
     if model.calibration:
-        tables, shape = (model.calibration.centre, model.calibration.spread), (len(model.outputs), STATISTICS)
-        if any([len(row) for row in table] != [STATISTICS] * shape[0] for table in tables):
-            raise InputError(f"calibration: centre and spread need {shape[0]} rows of {shape[1]} numbers.")
-        if {len(model.calibration.middle), len(model.calibration.wander)} != {shape[0]}:
-            raise InputError("calibration: middle and wander need one number for each output.")
+        _check_calibration(model.calibration, len(model.outputs))
     for name, axes in AXES.items():
         _check_matrices(model, name, axes)
     if model.initial.shape != (len(model.modes),):
@@ -75,6 +73,43 @@ def directions(model: "Model") -> int:
     return int(np.linalg.matrix_rank(rows / np.abs(rows).max(axis=1, keepdims=True), tol=1e-9))
 
 
+def check_distinct(names: Sequence[str], role: str) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{name!r} appears {count} times among the {role}.")
+    if not all(name.strip() for name in names):
+        raise InputError(f"one of the {role} has an empty name.")
+
+
+def _check_cues(model: "Model") -> None:
+    if len(model.cues) > MAX_CUES:
+        raise InputError(f"the model has {len(model.cues)} cues, but may have at most {MAX_CUES}.")
+    for cue in model.cues:
+        place = f"the cue on the {cue.reads} of {cue.output!r}"
+        if cue.output not in model.outputs:
+            raise InputError(f"{place}: there is no such output. {suggest(cue.output, model.outputs)}")
+        if not (2 <= len(cue.at) <= MAX_KNOTS and (np.diff(cue.at) > 0).all()):
+            raise InputError(f"{place}: `at` needs from 2 to {MAX_KNOTS} rising values.")
+        for condition in model.conditions:
+            points = np.array(cue.points.get(condition, ()))
+            if len(points) != len(cue.at) or not (np.abs(points) <= 100).all():
+                raise InputError(f"{place}: {condition!r} needs {len(cue.at)} points, each from -100 to 100.")
+
+
+def _check_calibration(calibration: "Calibration", outputs: int) -> None:
+    if any(
+        list(map(len, table)) != [STATISTICS] * outputs for table in (calibration.centre, calibration.spread)
+    ):
+        raise InputError(f"calibration: centre and spread need {outputs} rows of {STATISTICS} numbers.")
+    if {len(calibration.middle), len(calibration.wander), len(calibration.leeway) or outputs} != {outputs}:
+        raise InputError("calibration: middle, wander and leeway need one number for each output.")
+    shape = [len(calibration.joint), *map(len, calibration.precision)]
+    if shape not in ([0], [len(MEAN_RATES), *[outputs] * outputs]):
+        raise InputError(
+            f"calibration: joint needs {len(MEAN_RATES)} numbers, and precision {outputs} × {outputs}."
+        )
+
+
 def _check_names(model: "Model") -> None:
     groups: dict[str, Sequence[str]] = {
         "states": model.states,
@@ -83,11 +118,7 @@ def _check_names(model: "Model") -> None:
         "guards": [guard.name for guard in model.guards],
     }
     for role, names in groups.items():
-        name, count = Counter(names).most_common(1)[0]
-        if count > 1:
-            raise InputError(f"{name!r} appears {count} times among the {role}.")
-        if not all(name.strip() for name in names):
-            raise InputError(f"one of the {role} has an empty name.")
+        check_distinct(names, role)
     if "time" in model.inputs + model.outputs:
         raise InputError("an input or output cannot be called 'time'.")
     for condition in {mode.condition for mode in model.modes}:

@@ -4,14 +4,14 @@ import json
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from lpha_stream.arrays import Array
 from lpha_stream.errors import InputError
 from lpha_stream.model import autoregression
 from lpha_stream.model.checks import AXES, MAX_FILE_BYTES, check_sizes
 from lpha_stream.model.guards import Guard
-from lpha_stream.model.model import MATRICES, Calibration, Lags, Mode, Model
+from lpha_stream.model.model import MATRICES, Calibration, Cue, Lags, Mode, Model
 from lpha_stream.schemas import Schema, validate
 
 FORMAT = "lpha-model/1"
@@ -50,6 +50,13 @@ class _Guard(Schema):
     transition: Matrix
 
 
+class _Cue(Schema):
+    output: str
+    reads: Literal["level", "change"]
+    at: tuple[float, ...]
+    points: dict[str, tuple[float, ...]]
+
+
 class _Calibration(Schema):
     false_alarms_per_hour: PositiveFloat
     unknown: PositiveFloat
@@ -58,6 +65,11 @@ class _Calibration(Schema):
     spread: tuple[tuple[PositiveFloat, ...], ...]
     middle: tuple[float, ...]
     wander: tuple[float, ...]
+    leeway: tuple[NonNegativeFloat, ...] = ()
+    pooled: bool = False
+    precision: tuple[tuple[float, ...], ...] = ()
+    joint: tuple[NonNegativeFloat, ...] = ()
+    settling: NonNegativeFloat = 0.0
 
 
 class _File(Schema):
@@ -71,6 +83,7 @@ class _File(Schema):
     guard_delay: int = 0
     tails: float | None = None
     discount: float = 1.0
+    cues: tuple[_Cue, ...] = ()
     calibration: _Calibration | None = None
     mapping: dict[str, str] = {}  # noqa: RUF012
     guards: list[_Guard]
@@ -100,6 +113,7 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
         **file.model_dump(
             include={"dt", "input_delay", "guard_delay", "tails", "discount", "version", "mapping"}
         ),
+        cues=tuple(Cue(**cue.model_dump()) for cue in file.cues),
         calibration=Calibration(**file.calibration.model_dump()) if file.calibration else None,
         mu=_stack(file, "mu", sizes),
         V=_stack(file, "V", sizes, absent=np.nan),
@@ -209,6 +223,7 @@ def write(model: Model) -> str:
             {"name": guard.name, **_given(when=guard.when), "transition": matrix.tolist()}
             for guard, matrix in zip(model.guards, model.transitions, strict=True)
         ],
+        **_given(cues=[cue._asdict() for cue in model.cues]),
         **_given(calibration=model.calibration and model.calibration._asdict()),
     }
     return _lay_out(document) + "\n"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +34,16 @@ class Lags(NamedTuple):
     inputs: int  # u[k] to u[k-inputs+1]
 
 
+class Cue(NamedTuple):
+    """Evidence for the conditions from one output's level, or from the size of its last change."""
+
+    output: str
+    reads: Literal["level", "change"]
+    at: tuple[float, ...]
+    points: Mapping[str, tuple[float, ...]]
+    """For each condition, the log-likelihood at those values. It is linear between them, and flat outside."""
+
+
 class Calibration(NamedTuple):
     """How the alarm statistics behaved on held-out samples. docs/alarms.md describes them."""
 
@@ -47,6 +57,16 @@ class Calibration(NamedTuple):
     middle: tuple[float, ...]  # each output's mean
     wander: tuple[float, ...]
     """How much each output's mean residual is in doubt, for each unit that the output is from its mean."""
+    leeway: tuple[float, ...] = ()
+    """How far each output's mean residual may be from zero in a healthy run. Empty for not at all."""
+    pooled: bool = False
+    """Whether residuals are taken from the healthy modes together, in place of the likeliest."""
+    precision: tuple[tuple[float, ...], ...] = ()
+    """Takes the outputs' mean residuals, in spreads, to one squared distance. Empty for no joint test."""
+    joint: tuple[float, ...] = ()
+    """For each mean, by how much that distance may exceed its usual size, as a share of it. 0 for any."""
+    settling: float = 0.0
+    """The samples into a run at which evidence for a fault counts half."""
 
 
 class Joint(NamedTuple):
@@ -92,6 +112,7 @@ class Model:
     """The degrees of freedom of Student-t noise. None is Gaussian."""
     discount: float = 1.0
     """The power to which each sample's likelihood is raised, when conditions are weighed."""
+    cues: tuple[Cue, ...] = ()
     calibration: Calibration | None = None
     version: int = 0
     mapping: Mapping[str, str] = field(default_factory=dict)

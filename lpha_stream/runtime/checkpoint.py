@@ -40,6 +40,7 @@ _OPEN, _HELD = ("value", "stamp", "source"), ("held_time", "held_source", "held_
 _DETECTOR = (
     "clear_after", "input_noise",  # These two follow from the deployed model, not from the one in use.
     "active", "building", "evidence", "streak", "average", "alone", "share", "score",
+    "age", "offset", "offset_age", "deviation",
     "started", "heard", "interval", "last", "run", "longest_run", "moves", "driven", "input_then",
 )
 # fmt: on

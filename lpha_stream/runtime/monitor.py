@@ -115,7 +115,7 @@ class Monitor:
             return [replace(refit, model=None, reason="an alarm was raised while it ran")]
         if refit.model:
             self._engine.load(refit.model)
-            self._watch.model = refit.model
+            self._watch.follow(refit.model)
         if self.commissioning:
             self._upkeep.review(refit, self.model, explained=self._watch.start_over())
         elif alarm := self._upkeep.drift_alarm(refit, self._time):
@@ -145,7 +145,7 @@ class Monitor:
         else:
             self._upkeep = self._upkeep.afresh(self.baseline, self._upkeep.proven)
         self._engine.load(model)
-        self._watch.model = model
+        self._watch.follow(model)
         return [*self._watch.forgive(self._time)]
 
     def checkpoint(self) -> bytes:
@@ -255,7 +255,7 @@ class Monitor:
 def _structure(model: Model) -> tuple[object, ...]:
     """What no refit changes."""
     names = model.states, model.inputs, model.outputs, model.mode_names, model.conditions
-    return model.dt, model.input_delay, model.guards, *names
+    return model.dt, model.input_delay, model.guards, model.cues, *names
 
 
 def _widened(ticks: Ticks, *columns: Array) -> Ticks:

@@ -12,7 +12,7 @@ from lpha_stream.inference import scales
 from lpha_stream.inference.search import Search
 from lpha_stream.learning.climbing import Stopping, climb
 from lpha_stream.learning.design import design_for
-from lpha_stream.learning.em import as_switching, refine
+from lpha_stream.learning.em import as_switching, refine, step
 from lpha_stream.learning.expectation import Expectation, Statistics
 from lpha_stream.learning.maximisation import (
     PARAMETERS,
@@ -33,10 +33,11 @@ from lpha_stream.runtime.window import Chunk, segments
 _TRAINING_SHARE = 0.75
 _FEWEST_SAMPLES = 100
 _SETTLING = 50
-_STOPPING = Stopping(iterations=30, gain=0.3)
+_ITERATIONS = 30
+_CONVERGED, _CONVERGED_BY_PARAMETER = 0.3, 0.01  # gains that fitting the noise would give
 _SAMPLES, _CHANGES = 2.0, 2.0  # imagined by the prior, for each mode
 _GAIN_SPREAD = 0.05  # how far, relative to its size, a gain that the window barely excites may wander
-_CLEARLY_BETTER = 8.0  # in log-likelihood
+_PROMISING, _CLEARLY_BETTER = 2.0, 8.0  # in log-likelihood
 _NEARLY = 0.1
 _VAGUE = 1e4
 _MOST_RECALL_LOST = 0.25
@@ -97,6 +98,10 @@ class RefitJob:
             return self._outcome("too few samples in which the robot moves")
         if self._inputs.size and not (np.fmax.reduce(self._inputs) > np.fmin.reduce(self._inputs)).any():
             return self._outcome("no input moved")
+        if not self.commissioning and (promise := self._promise()) < _PROMISING:
+            return self._outcome(
+                "the model in use explains the samples as well", gain=promise / self._held_out
+            )
         present = occurring(self.current, self._training)
         if not len(present):
             return self._outcome("the samples do not show which mode the robot was in")
@@ -121,8 +126,18 @@ class RefitJob:
             model, reason, sum(len(chunk.values) for chunk in self.window), gain, self.current.version
         )
 
+    def _promise(self) -> float:
+        """What one step of EM gains on the held-out samples. Most refits end here, at a fraction of the cost."""
+        every = np.arange(len(self.current.modes))
+        stepped = step(
+            self.current, self._training, self._prior(self.current, every), self._freedom(self.current)
+        )
+        return self._score(stepped) - self._score(self.current)
+
     def _best(self, present: Integers, standing: float) -> _Candidate:
         best = self._fit(self.current, present)
+        if not self.commissioning or best.score < self._score(self.baseline) + _CLEARLY_BETTER:
+            return best
         starts = [(start, occurring(start, self._training)) for start in self._other_starts()]
         rivals = [self._fit(start, modes) for start, modes in starts if len(modes)]
         for rival in rivals:
@@ -174,8 +189,6 @@ class RefitJob:
 
     def _other_starts(self) -> Iterator[Model]:
         """The baseline with one correction for all its modes, taking the robot as healthy, and then not."""
-        if not self.commissioning:
-            return
         every = np.arange(len(self.baseline.modes))
         healthy = every[[not mode.fault for mode in self.baseline.modes]]
         for modes in (healthy, every) if 0 < len(healthy) < len(every) else (every,):
@@ -195,12 +208,12 @@ class RefitJob:
         def improve(now: Model, statistics: Statistics) -> Model:
             return shifted(now, now, maximise(now, statistics, prior, free), statistics.dynamics.samples)
 
-        return climb(part, Expectation(part, self._training, Search()), improve, _STOPPING)[0]
+        return climb(part, Expectation(part, self._training, Search()), improve, _stopping(part))[0]
 
     def _fit(self, start: Model, modes: Integers) -> _Candidate:
         part = start.only(modes)
         model, samples, _ = refine(
-            part, self._training, self._prior(part, modes), self._freedom(part), _STOPPING
+            part, self._training, self._prior(part, modes), self._freedom(part), _stopping(part)
         )
         return _Candidate(model, modes, samples + 1e-9, self._score(model))
 
@@ -232,6 +245,11 @@ class RefitJob:
         among = np.ix_(np.arange(len(transitions)), modes, modes)
         transitions[among] = candidate.model.transitions * transitions[among].sum(axis=2, keepdims=True)
         return self.current.replace(**fields, transitions=transitions, version=self.current.version + 1)
+
+
+def _stopping(model: Model) -> Stopping:
+    parameters = sum(np.count_nonzero(getattr(model, name)) for name in "ABQR")
+    return Stopping(_ITERATIONS, max(_CONVERGED, _CONVERGED_BY_PARAMETER * parameters))
 
 
 def compile_refits(model: Model) -> None:

@@ -50,6 +50,10 @@ class Watch:
             t = stop if self.record.active[SILENT] and SILENT not in self.active else stop - 1
             yield t, partial(self._changes, readings, evidence, t)
 
+    def follow(self, model: Model) -> None:
+        """Another version has other offsets, which are measured afresh."""
+        self.model, self.record["offset_age"] = model, 0
+
     def listen(self, now: float) -> list[Alarm]:
         """Lets time pass without a sample."""
         d = self.record
@@ -75,7 +79,8 @@ class Watch:
     def start_over(self) -> bool:
         """Forgets the residuals. Returns whether `unknown`, muted or not, was never due since last time."""
         d, explained, self.explained = self.record, self.explained, True
-        d["average"] = d["alone"] = d["score"] = d.active[UNKNOWN] = 0
+        d["average"] = d["alone"] = d["deviation"] = d["score"] = d.active[UNKNOWN] = 0
+        d["offset"] = d["offset_age"] = 0
         return explained
 
     def _changes(self, readings: Readings, evidence: Evidence, t: int) -> list[Alarm]:
@@ -114,9 +119,7 @@ class Watch:
                 model.conditions[key - FAULTS],
                 evidence.expected_if_healthy[t],
             )
-            healthy = np.where(
-                [not mode.fault for mode in model.modes], evidence.table[t, : len(model.modes)], -1
-            )
+            healthy = np.where([not mode.fault for mode in model.modes], evidence.predicted[t], -1)
             blame = np.abs(d.alone[healthy.argmax(), :, 0])
             probability = evidence.estimates.probabilities[t, model.condition_of_mode == key - FAULTS].sum()
             reason = f"This fault is {probability:.0%} likely. It shows most in {{}}."

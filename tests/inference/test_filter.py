@@ -7,6 +7,7 @@ from pykalman import KalmanFilter
 from scipy.stats import multivariate_t, norm
 
 from lpha_stream import HybridFilter, InputError, Model, simulate, smooth
+from lpha_stream.model.model import Cue
 from tests import naive
 from tests.plants import NAMES, plant, random_model
 
@@ -233,6 +234,29 @@ def test_a_discount_raises_each_conditions_likelihood_to_a_power():
     )
     expected = model.initial * (full / model.initial) ** 0.3
     assert_allclose(discounted, expected / expected.sum())
+
+
+def test_cues_add_their_points_to_each_conditions_bounded_likelihood():
+    model, rng = random_model(modes=3), np.random.default_rng(0)
+    model = model.replace(transitions=np.tile(model.initial, (1, 3, 1)))
+    level, change = (
+        Cue(output, reads, at, {name: tuple(rng.normal(size=len(at))) for name in model.conditions})
+        for output, reads, at in (("y0", "level", (-1, 0, 0.5, 2)), ("y1", "change", (0, 1.5)))
+    )
+    # With no memory in the state or the mode, each sample's likelihood is the plain filter's.
+    model = model.replace(A=0 * model.A, Q=0.1 * model.Q, R=0.1 * model.R)
+    drawn = simulate(model, 300)
+    drawn.Y[::7, 0] = np.nan
+    ratios = np.log(HybridFilter(model).run(drawn.Y, drawn.U).probabilities / model.initial)
+    ratios -= ratios.max(axis=1, keepdims=True)
+    points = 0.3 * ratios.clip(-4)
+    for cue, values in ((level, drawn.Y[:, 0]), (change, np.abs(np.diff(drawn.Y[:, 1], prepend=np.nan)))):
+        points += np.nan_to_num([np.interp(values, cue.at, each) for each in cue.points.values()]).T
+    expected = model.initial * np.exp(points)
+    cued = Model.from_json(model.replace(discount=0.3, cues=(level, change)).to_json())
+    assert ratios.min() < -4
+    found = HybridFilter(cued).run(drawn.Y, drawn.U).probabilities
+    assert_allclose(found, expected / expected.sum(axis=1, keepdims=True))
 
 
 def test_a_copy_carries_on_by_itself():

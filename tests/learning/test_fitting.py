@@ -74,6 +74,23 @@ def test_evidence_that_repeats_itself_is_discounted():
     assert model.discount < 0.5
 
 
+def test_cues_tell_apart_conditions_that_the_dynamics_confuse():
+    """Only the first output's level matters. The others differ from run to run, and mislead the modes."""
+
+    def runs(seed):
+        rng = np.random.default_rng(seed)
+        Y = [rng.normal(size=(150, 4)) * np.exp(rng.normal(size=4) * [0, 1, 1, 1]) for _ in range(60)]
+        return [y + np.array([0.6 * (k % 2), 0, 0, 0]) for k, y in enumerate(Y)]
+
+    labels = [np.full(150, "ab"[k % 2]) for k in range(60)]
+    model = fit(runs(0), labels=labels).model
+    right = [
+        np.mean([HybridFilter(each).run(y).condition == "ab"[k % 2] for k, y in enumerate(runs(1))])
+        for each in (model, model.replace(cues=(), discount=0.05))
+    ]
+    assert right[0] > max(0.85, right[1] + 0.03)
+
+
 @pytest.mark.parametrize(("threshold", "from_start"), [(3, False), (-4, True)])
 def test_a_guard_is_learned(threshold, from_start):
     truth = ROVER.replace(guards=(Guard("slow", (f"speed < {threshold}",)), Guard("fast")))

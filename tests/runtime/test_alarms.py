@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from lpha_stream import Alarm, Monitor, Refit, TimedEstimates, fit, simulate
+from lpha_stream.inference.detector import ideal_calibration
 from tests.plants import NAMES, of_type, plant, readings, watched
 
 WHEEL = plant("sticky-wheel")
@@ -79,6 +80,38 @@ def test_healthy_logs_alone_are_enough_for_unknown():
     assert (first.kind, first.start) == ("unknown", pytest.approx(80.05, abs=0.05))
     stricter = fit(healthy.Y, healthy.U, dt=0.01, false_alarms_per_hour=1e-5).model
     assert stricter.calibration.unknown > result.model.calibration.unknown
+
+
+def test_a_runs_own_offset_is_forgiven_but_not_a_jump_or_a_long_creep():
+    rng = np.random.default_rng(0)
+
+    def run(offset, samples=400):
+        return rng.standard_t(5, (samples, 2)) + np.array([0, 1]) * np.reshape(offset, (-1, 1))
+
+    model = fit([run(offset) for offset in rng.uniform(-0.8, 0.8, 20)], modes=1, order=1).model
+    time = np.arange(20_000.0)
+    assert alarms(model, time, run(0.8, 20_000), refit=False) == []
+    (jump, *_) = alarms(model, time, run(np.where(time < 5000, 0.8, -1.2), 20_000), refit=False)
+    assert (jump.kind, jump.channels, jump.start) == ("unknown", ["y1"], pytest.approx(5025, abs=25))
+    assert alarms(model, time, run(time / 4000, 20_000), refit=False)[-1].end is None
+
+
+def test_a_small_shift_of_many_outputs_together_raises_unknown():
+    rng, time = np.random.default_rng(0), np.arange(6000.0)
+    model = fit(rng.normal(size=(20_000, 12)), modes=1, kind="autoregressive", order=1).model
+    Y = rng.normal(size=(6000, 12)) + 0.4 * (time[:, None] >= 5000) * (time[:, None] < 5060)
+    (alarm,) = alarms(model, time, Y, refit=False)
+    assert (alarm.kind, 5000 < alarm.start < 5060 < alarm.end < 5200) == ("unknown", True)
+    apart = model.replace(calibration=model.calibration._replace(precision=(), joint=()))
+    assert alarms(apart, time, Y, refit=False) == []
+
+
+def test_evidence_for_a_fault_counts_less_while_a_run_settles():
+    drawn = simulate(plant("rare-fault"), 3000, modes=1)
+    model = plant("rare-fault").replace(calibration=ideal_calibration(plant("rare-fault")))
+    slow = model.replace(calibration=model.calibration._replace(settling=200))
+    starts = [alarms(each, drawn.time, readings(drawn), refit=False)[0].start for each in (model, slow)]
+    assert starts[0] < starts[1] < 30
 
 
 def test_silence_is_raised_by_time_alone_and_cleared_by_data():

@@ -81,7 +81,7 @@ def test_a_record_field_is_restored_unless_it_is_named_here():
     rings = "cursor head seen value stamp source held_time held_source held_value"
     workspace = (
         "written row y FP x P margin distance density prior posterior by_condition expected variance "
-        "ranking new_code filled"
+        "ranking new_code filled residual weight"
     )
     plant = model("rover-noisy").replace(input_delay=1, discount=0.5)
     monitor = Monitor(plant, refit=False)
@@ -91,9 +91,9 @@ def test_a_record_field_is_restored_unless_it_is_named_here():
         for each in (monitor, Monitor.restore(monitor.checkpoint()))
     ]
     for before, after in zip(*records, strict=True):
-        for name in before._fields.keys() - set(f"{rings} {workspace}".split()):
+        for name in before.fields.keys() - set(f"{rings} {workspace}".split()):
             np.testing.assert_array_equal(getattr(after, name), getattr(before, name), name)
-    assert unpack(KIND, monitor.checkpoint())["belief"]["tape"].keys() == monitor._engine.tape._fields.keys()
+    assert unpack(KIND, monitor.checkpoint())["belief"]["tape"].keys() == monitor._engine.tape.fields.keys()
 
 
 @pytest.mark.parametrize(
