@@ -10,11 +10,10 @@ from lpha_stream.inference.search import Search
 from lpha_stream.kernels import filtering, hypotheses, layout, smoothing
 from lpha_stream.kernels.guards import guard_record
 from lpha_stream.kernels.lanes import WIDTH
-from lpha_stream.kernels.records import Record
+from lpha_stream.kernels.unrolling import compiled
 from lpha_stream.model.checks import directions
 from lpha_stream.model.model import Model
 
-_LARGEST_UNROLLED = 16  # states and outputs together
 _GATE, _HEAVY_GATE = 12.0, 50.0  # standard deviations, for Gaussian and for Student-t noise
 NO_ROWS = np.empty((0, 0))
 
@@ -102,12 +101,11 @@ class Engine:
     def forward(
         self, Y: Array, U: Array, estimates: Array, unrolled: bool = False, evidence: Array = NO_ROWS
     ) -> None:
-        f, tape = self._records(unrolled, self.filter, self.tape)
-        filtering.run(f, self.guards, tape, Y, U, estimates, evidence)
+        compiled(filtering.run, unrolled)(self.filter, self.guards, self.tape, Y, U, estimates, evidence)
 
     def backward(self, samples: int, at_end: bool, estimates: Array, unrolled: bool = False) -> None:
-        f, s, tape, smoothed = self._records(unrolled, self.filter, self.smoother, self.tape, self.smoothed)
-        smoothing.go_back(f, s, tape, smoothed, samples, at_end, estimates)
+        go_back = compiled(smoothing.go_back, unrolled)
+        go_back(self.filter, self.smoother, self.tape, self.smoothed, samples, at_end, estimates)
 
     def snapshot(self) -> tuple[Array, Array]:
         return self.filter.memory.copy(), self.tape.memory[self.filter.cursor].copy()
@@ -126,8 +124,3 @@ class Engine:
     def _into_lanes(self, by_mode: np.ndarray) -> Array:
         slots = by_mode[self.filter.mode].reshape(self.sizes.blocks, WIDTH, *by_mode.shape[1:])
         return np.asarray(np.moveaxis(slots, 1, -1))
-
-    def _records(self, unrolled: bool, *records: Record) -> list[Record]:
-        """Unrolled code is a few times faster, but costs seconds to compile for each new shape."""
-        small = self.sizes.states + self.sizes.outputs <= _LARGEST_UNROLLED and not self.filter.keep
-        return [record.fixed() if unrolled and small else record for record in records]

@@ -21,7 +21,7 @@ class Plan(NamedTuple):
 @dataclass(frozen=True)
 class Search:
     hypotheses: int | None = None
-    """N. By default enough to tell apart two samples of history with up to three modes, or else one."""
+    """N. By default enough to tell apart two samples of history with two modes, and one with more."""
     history: int | None = None
     """Hypotheses merge if they agree on this many last modes. By default the most that N allows."""
     merge: bool = True
@@ -35,7 +35,7 @@ class Search:
         count = self.hypotheses
         if count is None:
             count = (
-                min(modes ** (self.history or (2 if modes <= 3 else 1)), MAX_HYPOTHESES) if self.merge else 16
+                min(modes ** (self.history or (2 if modes <= 2 else 1)), MAX_HYPOTHESES) if self.merge else 16
             )
         if not 1 <= count <= MAX_HYPOTHESES:
             raise InputError(f"hypotheses is {count}, but must be from 1 to {MAX_HYPOTHESES}.")

@@ -10,7 +10,7 @@ from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model
 
 _TAPE_BYTES = 8 * 2**20
-_UNROLL_FROM = 1_000_000
+_UNROLL_FROM = 100_000
 
 
 class Smoother(Engine):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding as llvm
 from numba.core.caching import IndexDataCacheFile, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
@@ -21,7 +22,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        """Nothing is optimised until a whole kernel is linked."""
+        module.data_layout = self._codegen._data_layout
+
+
+class _PartLibrary(_Library):
     """Leaves optimising and machine code to the kernel that links it, which halves the time to compile."""
 
     def _optimize_final_module(self) -> None:
@@ -35,13 +42,39 @@ class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
                     function.linkage = linkage
 
 
-class _PartCompiler(Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+class _KernelLibrary(_Library):
+    """Loops of unknown length are short here, so they are left as they are."""
+
+    unrolls = False
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+                if self.unrolls:
+                    function.add_function_attribute("alwaysinline")
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.loop_interleaving = False
+        options.loop_unrolling = self.unrolls
+        passes = llvm.create_pass_builder(self._codegen._tm, options)
+        passes.getModulePassManager().run(self._final_module, passes)
 
 
-_PART = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
+class _UnrollingLibrary(_KernelLibrary):
+    unrolls = True
+
+
+def _options(library: type, **more: Any) -> dict[str, Any]:
+    class Pipeline(Compiler):  # type: ignore[misc]
+        def compile_extra(self, function: Any) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+            return super().compile_extra(function)
+
+    return {**_OPTIONS, **more, "pipeline_class": Pipeline}
+
+
+_PART = _options(_PartLibrary, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:
@@ -56,9 +89,18 @@ def shared(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """An entry point. It releases the GIL, and is compiled once for each machine."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _DiskCache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
-    return cast(Function, dispatcher)
+    return cast(Function, _cached(function, _KernelLibrary, function))
+
+
+def unrolling_kernel(function: Function, general: Any) -> Function:
+    """An entry point that calls the `general` kernel, with sizes that are constants."""
+    return cast(Function, _cached(function, _UnrollingLibrary, general))
+
+
+def _cached(function: Any, library: type, named_after: Any) -> Any:
+    dispatcher = numba.njit(**_options(library, nogil=True))(function)
+    dispatcher._cache = _DiskCache(f"{named_after.__module__.rpartition('.')[2]}.{named_after.__name__}")
+    return dispatcher
 
 
 def ready(function: Function, *example: object) -> Function:

@@ -137,7 +137,8 @@ def merge(f: Record, before: Record, now: Record, b: int, known: bool) -> None:
         for k in range(len(x)):
             P[i, k] = 0.0
     for j in range(len(parents)):
-        mix[j] *= scale
+        # With an only parent, the state need not wait for the weights.
+        mix[j] = mix[j] * scale if len(parents) > 1 else f.feeds[b, j]
     if known:
         return
     for j in range(len(parents)):

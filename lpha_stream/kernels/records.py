@@ -1,15 +1,14 @@
 """`Record`: named arrays in one block of memory, which a kernel receives as one pointer.
 
 A kernel reads `record.A[b, i, j]` and `len(record.A)` as it would with arrays. The sizes are looked up at
-run time, so one compilation serves every model. `record.fixed()` is the same memory with its sizes made
-part of its type: the same source then compiles to unrolled code for that shape alone.
+run time, so one compilation serves every model. unrolling.py makes them constants, for one shape.
 """
 
 import functools
 import hashlib
 import math
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -58,21 +57,17 @@ def lanes(*shape: int) -> Field:
 class _Layout:
     """Where each field lies. Records of the same sizes share one."""
 
-    def __init__(self, rows: int | None, fields: tuple[tuple[str, Field], ...]) -> None:
-        self.rows, self.fields, self.places, self.words = rows, dict(fields), {}, 0
+    def __init__(self, fields: tuple[tuple[str, Field], ...]) -> None:
+        self.fields, self.places, self.words = dict(fields), {}, 0
         entries = []
         for name, (element, shape) in fields:
             entries += [self.words, *shape]
             shape = (*shape, WIDTH) if element == "lanes" else shape
             self.places[name] = (slice(self.words, self.words + math.prod(shape)), shape)
             self.words += -(-math.prod(shape) // WIDTH) * WIDTH
-        self.contents = np.array([rows or 1, self.words, *entries], np.int64)
-        """What a kernel looks up: the rows, the words to a row, then each field's offset and shape."""
-        self.general = _RecordType(self.fields, None)
-
-    @functools.cached_property
-    def fixed(self) -> "_RecordType":
-        return _RecordType(self.fields, self.contents[1:].tolist())
+        self.contents = np.array([self.words, *entries], np.int64)
+        """What a kernel looks up: the words to a row, then each field's offset and shape."""
+        self.type = RecordType(self.fields)
 
 
 _layout = functools.lru_cache(256)(_Layout)
@@ -82,31 +77,29 @@ class Record:
     """With `rows`, a sequence of like records: `record[t]` in a kernel, `record.A[t]` in Python."""
 
     def __init__(self, rows: int | None = None, /, **fields: Field) -> None:
-        self._layout = layout = _layout(rows, tuple(fields.items()))
+        self._rows, self.layout = rows, (layout := _layout(tuple(fields.items())))
         memory = np.zeros(len(self) * layout.words + _ALIGNMENT)
         skip = -(memory.ctypes.data // 8) % _ALIGNMENT
         self.memory = memory[skip : skip + len(self) * layout.words].reshape(len(self), layout.words)
-        self._addresses = (layout.contents.ctypes.data, self.memory.ctypes.data)
-        self._numba_type_ = layout.general
-
-    @property
-    def fields(self) -> dict[str, Field]:
-        return self._layout.fields
+        self._addresses = (layout.contents.ctypes.data, self.memory.ctypes.data, len(self))
+        self._numba_type_ = layout.type
 
     def __getattr__(self, name: str) -> Any:
         """A field, as an array that shares the record's memory."""
-        if name.startswith("_") or name not in self.fields:
+        if name.startswith("_") or name not in self.layout.fields:
             raise AttributeError(name)
         self.__dict__[name] = self._view(name)
         return self.__dict__[name]
 
     def _view(self, name: str) -> Any:
-        (words, shape), rows = self._layout.places[name], self._layout.rows
-        array = self.memory[:, words].view(np.int64 if self.fields[name].element == "integers" else float)
-        return array.reshape(shape if rows is None else (rows, *shape))
+        words, shape = self.layout.places[name]
+        array = self.memory[:, words].view(
+            np.int64 if self.layout.fields[name].element == "integers" else float
+        )
+        return array.reshape(shape if self._rows is None else (self._rows, *shape))
 
     def __len__(self) -> int:
-        return self._layout.rows or 1
+        return self._rows or 1
 
     if TYPE_CHECKING:  # Only kernels can do these.
 
@@ -118,59 +111,51 @@ class Record:
         self._view(name)[...] = value
 
     def __getstate__(self) -> Any:
-        return self._layout.rows, self.fields, self.memory
+        return self._rows, self.layout.fields, self.memory
 
     def __setstate__(self, state: Any) -> None:
         Record.__init__(self, state[0], **state[1])
         self.memory[...] = state[2]
 
-    def fixed(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _numba_type_=self._layout.fixed)
-        return twin
 
+class RecordType(types.Type):  # type: ignore[misc]
+    """In a kernel, a record is the address of its table of contents, that of its memory, and its rows."""
 
-class _RecordType(types.Type):  # type: ignore[misc]
-    def __init__(self, fields: dict[str, Field], table: list[int] | None) -> None:
-        self.table, self.fields, entry = table, {}, 1
+    def __init__(self, fields: dict[str, Field]) -> None:
+        self.fields, entry = {}, 1
         for name, (element, shape) in fields.items():
             self.fields[name] = (entry, element, len(shape))
             entry += 1 + len(shape)
-        super().__init__(f"Record{hashlib.sha256(repr((self.fields, table)).encode()).hexdigest()[:16]}")
+        super().__init__(f"Record{hashlib.sha256(repr(self.fields).encode()).hexdigest()[:16]}")
 
     def field_type(self, name: str) -> Any:
-        entry, element, axes = self.fields[name]
-        return _part(element, self.table[entry + 1 : entry + 1 + axes] if self.table else [None] * axes)
-
-    def look_up(self, builder: Any, record: Any, entry: int) -> Any:
-        """An entry of the table of contents. Entry -1 is the number of rows, which is never fixed."""
-        if self.table and entry >= 0:
-            return _WORD(self.table[entry])
-        value = builder.load(builder.gep(builder.extract_value(record, 0), [_WORD(entry + 1)]))
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
-        return value
+        return _part(*self.fields[name][1:])
 
     def locate(self, builder: Any, record: Any, name: str) -> tuple[Any, list[Any]]:
         entry, _, axes = self.fields[name]
-        offset, *sizes = (self.look_up(builder, record, entry + i) for i in range(axes + 1))
+        offset, *sizes = (_look_up(builder, record, entry + i) for i in range(axes + 1))
         return builder.gep(builder.extract_value(record, 1), [offset]), sizes
 
 
+def _look_up(builder: Any, record: Any, entry: int) -> Any:
+    value = builder.load(builder.gep(builder.extract_value(record, 0), [_WORD(entry)]))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
 class _ViewType(types.Type):  # type: ignore[misc]
-    def __init__(self, element: str, shape: tuple[int | None, ...]) -> None:
-        self.element, self.shape = element, shape
-        super().__init__(f"View({element}, {shape})")
+    def __init__(self, element: str, axes: int) -> None:
+        self.element, self.axes = element, axes
+        super().__init__(f"View({element}, {axes})")
 
     def item_type(self, index: Any) -> Any:
         used = len(index) if isinstance(index, types.BaseTuple) else 1
-        if used > len(self.shape) + (self.element == "lanes"):
+        if used > self.axes + (self.element == "lanes"):
             raise TypeError(f"too many indices for {self}")
-        return types.float64 if used > len(self.shape) else _part(self.element, self.shape[used:])
+        return types.float64 if used > self.axes else _part(self.element, self.axes - used)
 
     def sizes(self, builder: Any, view: Any) -> list[Any]:
-        return [
-            builder.extract_value(view, 1 + i) if n is None else _WORD(n) for i, n in enumerate(self.shape)
-        ]
+        return [builder.extract_value(view, 1 + i) for i in range(self.axes)]
 
     def locate(self, context: Any, builder: Any, view: Any, kind: Any, index: Any) -> tuple[Any, list[Any]]:
         several = isinstance(kind, types.BaseTuple)
@@ -184,8 +169,8 @@ class _ViewType(types.Type):  # type: ignore[misc]
         return builder.gep(builder.extract_value(view, 0), [offset], inbounds=True), sizes[len(indices) :]
 
 
-def _part(element: str, shape: Any) -> Any:
-    return _ViewType(element, tuple(shape)) if shape else _ELEMENTS[element]
+def _part(element: str, axes: int) -> Any:
+    return _ViewType(element, axes) if axes else _ELEMENTS[element]
 
 
 def _model(manager: Any, kind: Any, members: list[Any]) -> Any:
@@ -193,10 +178,8 @@ def _model(manager: Any, kind: Any, members: list[Any]) -> Any:
 
 
 _POINTER = types.CPointer(types.int64)
-register_model(_RecordType)(lambda manager, kind: _model(manager, kind, [_POINTER, _POINTER]))
-register_model(_ViewType)(
-    lambda manager, kind: _model(manager, kind, [_POINTER] + [types.int64] * len(kind.shape))
-)
+register_model(RecordType)(lambda manager, kind: _model(manager, kind, [_POINTER, _POINTER, types.int64]))
+register_model(_ViewType)(lambda manager, kind: _model(manager, kind, [_POINTER] + [types.int64] * kind.axes))
 
 
 def _read(context: Any, builder: Any, kind: Any, address: Any, sizes: list[Any]) -> Any:
@@ -209,18 +192,18 @@ def _write(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=8)
 
 
-@unbox(_RecordType)
+@unbox(RecordType)
 def _unbox(kind: Any, record: Any, c: Any) -> Any:
     addresses = c.pyapi.object_getattr_string(record, "_addresses")
-    words = [c.pyapi.long_as_longlong(c.pyapi.tuple_getitem(addresses, i)) for i in range(2)]
+    words = [c.pyapi.long_as_longlong(c.pyapi.tuple_getitem(addresses, i)) for i in range(3)]
     c.pyapi.decref(addresses)
-    pointers = [c.builder.inttoptr(word, _WORD.as_pointer()) for word in words]
-    return NativeValue(cgutils.make_anonymous_struct(c.builder, pointers))
+    pointers = [c.builder.inttoptr(word, _WORD.as_pointer()) for word in words[:2]]
+    return NativeValue(cgutils.make_anonymous_struct(c.builder, [*pointers, words[2]]))
 
 
 @infer_getattr
 class _FieldTyping(AttributeTemplate):  # type: ignore[misc]
-    key = _RecordType
+    key = RecordType
 
     def generic_resolve(self, record: Any, name: str) -> Any:
         return record.field_type(name) if name in record.fields else None
@@ -229,13 +212,13 @@ class _FieldTyping(AttributeTemplate):  # type: ignore[misc]
 @infer_global(len)
 class _LengthTyping(AbstractTemplate):  # type: ignore[misc]
     def generic(self, args: Any, keywords: Any) -> Any:
-        return types.int64(*args) if isinstance(args[0], _RecordType | _ViewType) else None
+        return types.int64(*args) if isinstance(args[0], RecordType | _ViewType) else None
 
 
 @infer_global(operator.getitem)
 class _ReadTyping(AbstractTemplate):  # type: ignore[misc]
     def generic(self, args: Any, keywords: Any) -> Any:
-        if isinstance(args[0], _RecordType):
+        if isinstance(args[0], RecordType):
             return args[0](args[0], types.int64)
         return args[0].item_type(args[1])(*args) if isinstance(args[0], _ViewType) else None
 
@@ -246,26 +229,26 @@ class _WriteTyping(AbstractTemplate):  # type: ignore[misc]
         return types.none(*args[:2], args[0].item_type(args[1])) if isinstance(args[0], _ViewType) else None
 
 
-@lower_getattr_generic(_RecordType)
+@lower_getattr_generic(RecordType)
 def _read_field(context: Any, builder: Any, kind: Any, record: Any, name: str) -> Any:
     return _read(context, builder, kind.field_type(name), *kind.locate(builder, record, name))
 
 
-@lower_setattr_generic(_RecordType)
+@lower_setattr_generic(RecordType)
 def _write_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     kind, given = signature.args
     value = context.cast(builder, args[1], given, kind.field_type(name))
     _write(builder, kind.locate(builder, args[0], name)[0], value)
 
 
-@lower_builtin(len, _RecordType)
+@lower_builtin(len, RecordType)
 def _count_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return signature.args[0].look_up(builder, args[0], -1)
+    return builder.extract_value(args[0], 2)
 
 
-@lower_builtin(operator.getitem, _RecordType, types.Integer)
+@lower_builtin(operator.getitem, RecordType, types.Integer)
 def _pick_row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    offset = builder.mul(args[1], signature.args[0].look_up(builder, args[0], 0))
+    offset = builder.mul(args[1], _look_up(builder, args[0], 0))
     return builder.insert_value(args[0], builder.gep(builder.extract_value(args[0], 1), [offset]), 1)
 
 

@@ -29,7 +29,7 @@ class Monitor:
 
     The keywords are the fields of `Settings`. With `inline`, refits run inside `feed`, at the very sample
     at which they fall due, so that the results do not depend on timing. `unrolled` compiles a kernel for
-    this model's shape, which takes seconds the first time and pays off over millions of samples. With
+    this model's shape, which takes about a second the first time, and pays off over a million samples. With
     `detailed`, estimates carry their readings, predictions and residuals.
     """
 

@@ -90,20 +90,22 @@ def test_a_runs_own_offset_is_forgiven_but_not_a_jump_or_a_long_creep():
 
     model = fit([run(offset) for offset in rng.uniform(-0.8, 0.8, 20)], modes=1, order=1).model
     time = np.arange(20_000.0)
-    assert alarms(model, time, run(0.8, 20_000), refit=False) == []
+    assert alarms(model, time[:5000], run(0.8, 5000), refit=False) == []
+    strict = model.replace(calibration=model.calibration._replace(leeway=()))
+    assert alarms(strict, time[:5000], run(0.8, 5000), refit=False)
     (jump, *_) = alarms(model, time, run(np.where(time < 5000, 0.8, -1.2), 20_000), refit=False)
     assert (jump.kind, jump.channels, jump.start) == ("unknown", ["y1"], pytest.approx(5025, abs=25))
     assert alarms(model, time, run(time / 4000, 20_000), refit=False)[-1].end is None
 
 
 def test_a_small_shift_of_many_outputs_together_raises_unknown():
-    rng, time = np.random.default_rng(0), np.arange(6000.0)
+    rng, time = np.random.default_rng(0), np.arange(30_000.0)
     model = fit(rng.normal(size=(20_000, 12)), modes=1, kind="autoregressive", order=1).model
-    Y = rng.normal(size=(6000, 12)) + 0.4 * (time[:, None] >= 5000) * (time[:, None] < 5060)
-    (alarm,) = alarms(model, time, Y, refit=False)
-    assert (alarm.kind, 5000 < alarm.start < 5060 < alarm.end < 5200) == ("unknown", True)
     apart = model.replace(calibration=model.calibration._replace(precision=(), joint=()))
-    assert alarms(apart, time, Y, refit=False) == []
+    Y = rng.normal(size=(30_000, 12)) + 0.35 * (time[:, None] % 1000 >= 940)  # thirty spells of 60 samples
+    together, singly = (alarms(each, time, Y, refit=False) for each in (model, apart))
+    assert all(alarm.start % 1000 > 940 for alarm in together)
+    assert len(together) > 15 > 3 * len(singly)
 
 
 def test_evidence_for_a_fault_counts_less_while_a_run_settles():

@@ -91,9 +91,12 @@ def test_a_record_field_is_restored_unless_it_is_named_here():
         for each in (monitor, Monitor.restore(monitor.checkpoint()))
     ]
     for before, after in zip(*records, strict=True):
-        for name in before.fields.keys() - set(f"{rings} {workspace}".split()):
+        for name in before.layout.fields.keys() - set(f"{rings} {workspace}".split()):
             np.testing.assert_array_equal(getattr(after, name), getattr(before, name), name)
-    assert unpack(KIND, monitor.checkpoint())["belief"]["tape"].keys() == monitor._engine.tape.fields.keys()
+    assert (
+        unpack(KIND, monitor.checkpoint())["belief"]["tape"].keys()
+        == monitor._engine.tape.layout.fields.keys()
+    )
 
 
 @pytest.mark.parametrize(

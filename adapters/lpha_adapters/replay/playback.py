@@ -20,7 +20,7 @@ from lpha_stream.runtime.events import Alarm, Event, Notice, TimedEstimates
 from lpha_stream.runtime.monitor import Monitor
 from lpha_stream.runtime.refit import Refit
 
-_UNROLL_FROM = 200 << 20  # bytes of log
+_UNROLL_FROM = 20 << 20  # bytes of log
 _ROWS_IN_FLIGHT = 1 << 20
 
 

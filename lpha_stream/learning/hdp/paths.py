@@ -7,6 +7,7 @@ from lpha_stream.arrays import Array, Integers
 from lpha_stream.kernels import mode_sampling, state_sampling
 from lpha_stream.kernels.lanes import WIDTH
 from lpha_stream.kernels.records import Record
+from lpha_stream.kernels.unrolling import compiled
 from lpha_stream.learning.design import Design
 from lpha_stream.learning.hdp.transitions import Transitions
 from lpha_stream.learning.regression import Linear
@@ -16,20 +17,16 @@ _UNROLL_FROM = 5000  # samples
 _LEAST_CHANCE = 1e-60  # of a transition, so that the filter never underflows
 
 
-def _unrolled(records: tuple[Record, Record], small: bool) -> tuple[Record, Record]:
-    """Unrolled code is a few times faster, but costs seconds to compile for each new shape."""
-    model, tape = records
-    return (model.fixed(), tape.fixed()) if small and len(tape) >= _UNROLL_FROM else records
-
-
 class ModePath:
     """For rows of one shape, with these labels."""
 
     def __init__(self, rows: Design, size: int, conditions: int | None = None) -> None:
         self.labels = np.full(len(rows), -1) if rows.labels is None else rows.labels
         self.conditions, columns = conditions or int(self.labels.max()) + 1, rows.table.shape[1]
-        records = mode_sampling.mode_records(size, rows.outputs, columns, self.conditions, len(rows))
-        self._model, self._tape = _unrolled(records, rows.outputs * columns <= 256)
+        self._model, self._tape = mode_sampling.mode_records(
+            size, rows.outputs, columns, self.conditions, len(rows)
+        )
+        self._weigh = compiled(mode_sampling.weigh, len(rows) >= _UNROLL_FROM)
 
     def draw(
         self, rows: Design, linear: Linear, transitions: Transitions, condition: Integers, rng: Generator
@@ -42,7 +39,7 @@ class ModePath:
         m["transition"] = _in_lanes(matrix.T)
         labels = np.arange(-1, self.conditions)
         m["allowed"] = _in_lanes((condition[:, None] == labels) | (labels < 0)).swapaxes(0, 1)
-        score = mode_sampling.weigh(m, self._tape, rows.table, rows.complete, rows.guard, self.labels)
+        score = self._weigh(m, self._tape, rows.table, rows.complete, rows.guard, self.labels)
         modes = np.empty(len(rows), np.int64)
         mode_sampling.draw_back(self._tape, matrix.T.copy(), rows.guard, rng.random(len(rows)), modes)
         return modes, score - 0.5 * np.log(2 * np.pi) * rows.outputs * np.count_nonzero(rows.complete)
@@ -73,10 +70,9 @@ class StatePath:
         """
         (samples, ny), (size, nx, _), shocks = self._Y.shape, weights.shape, root.shape[-1]
         if self._records is None:
-            records = state_sampling.state_records(
+            self._records = state_sampling.state_records(
                 size, nx, ny, self._U.shape[1], shocks, self._wanted, samples
             )
-            self._records = _unrolled(records, nx + ny <= 16)
         s, tape = self._records
         s["F"], s["H"] = np.split(np.concatenate([weights[:, :ny], weights], axis=1), [nx], axis=2)
         s["Ft"], s["root"], s["noise"] = s.F.mT, root, root @ root.mT
@@ -84,7 +80,6 @@ class StatePath:
             np.empty((samples, self._wanted)),
             (self._Y, self._U, rng.standard_normal((samples, shocks))),
         )
-        score = state_sampling.draw_states(
-            s, tape, self._edges, np.ascontiguousarray(before), modes, given, X
-        )
+        draw_states = compiled(state_sampling.draw_states, samples >= _UNROLL_FROM)
+        score = draw_states(s, tape, self._edges, np.ascontiguousarray(before), modes, given, X)
         return X, score - self._constant
