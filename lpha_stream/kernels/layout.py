@@ -90,7 +90,7 @@ def filter_record(sizes: Sizes) -> Record:
         delayed=floats(input_delay, nu),
         last_input=floats(nu),
         input_age=floats(nu),  # samples since then
-        input_change=floats(nu),  # running mean of the squared change in one sample
+        input_change=floats(nu),  # the usual square of a change, in one sample
         last_output=floats(2, ny),  # as of the last sample, and of the one before
         surprises=integers(ny),
         calm=integers(ny),

@@ -14,7 +14,7 @@ _UNRESOLVED = 1e26
 _UNKNOWN_INPUT = 1e6
 _MOST_WIDENING = 1e8
 _LONGEST_GUESS = 100.0  # samples after which a missing input gets no more uncertain
-_SMOOTHING = 0.02
+_SMOOTHING, _LEAST_SMOOTHING = 0.05, 1e-4
 _SKIPPING_COST = 144.0  # in the log-likelihood, a skipped reading counts as twelve deviations
 
 
@@ -30,8 +30,12 @@ def take_inputs(f: Record, now: Record, logged: View) -> None:
         f.input_age[j] += 1.0
         if value * value < _UNRESOLVED * f.input_noise[j]:
             change = (value - f.last_input[j]) ** 2
-            if change >= 0.0:
-                f.input_change[j] += _SMOOTHING * (change - f.input_change[j])
+            if (
+                change > 0.0
+            ):  # Large changes weigh more, so that an input which moves in rare steps keeps their size.
+                change = min(change, _UNKNOWN_INPUT * f.input_noise[j])
+                rate = _SMOOTHING * change / (f.input_change[j] + _SMOOTHING * change)
+                f.input_change[j] += max(rate, _LEAST_SMOOTHING) * (change - f.input_change[j])
             f.last_input[j], f.input_age[j] = value, 0.0
         else:
             now.guessed = 1

@@ -16,6 +16,7 @@ from lpha_stream.model.model import Model
 from lpha_stream.runtime.alarms import Alarm, Culprit
 
 _MOST_CHANNELS = 3
+_KEPT_OFFSET = 32  # samples
 Readings = tuple[Array, Array, Array]  # time, Y, U
 
 
@@ -51,8 +52,8 @@ class Watch:
             yield t, partial(self._changes, readings, evidence, t)
 
     def follow(self, model: Model) -> None:
-        """Another version has other offsets, which are measured afresh."""
-        self.model, self.record["offset_age"] = model, 0
+        """Another version has other offsets, so those measured so far count for less."""
+        self.model, self.record["offset_age"] = model, self.record.offset_age.clip(max=_KEPT_OFFSET)
 
     def listen(self, now: float) -> list[Alarm]:
         """Lets time pass without a sample."""

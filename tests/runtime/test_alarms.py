@@ -21,6 +21,13 @@ def test_a_healthy_robot_raises_nothing(name):
     assert alarms(plant(name), drawn.time, readings(drawn)) == []
 
 
+@pytest.mark.parametrize("name", ["sticky-wheel", "five-modes"])
+def test_samples_lost_just_as_the_input_steps_raise_no_unknown(name):
+    drawn = simulate(plant(name), 20_000, modes=0)
+    kept = np.flatnonzero((np.arange(20_000) % 20 > 0) | (np.arange(20_000) < 100))
+    assert alarms(plant(name), drawn.time[kept], readings(drawn)[kept], refit=False) == []
+
+
 def test_each_stuck_spell_raises_one_fault_with_its_reasons():
     drawn = simulate(WHEEL, 3000, modes=np.repeat([0, 1, 0, 1, 0], [1000, 50, 950, 300, 700]))
     first, second = alarms(WHEEL, drawn.time, readings(drawn), refit=False)
