@@ -1,13 +1,12 @@
 """Alarms in simulation, with default settings: python -m benchmarks.alarms [quiet] [changes] [slow] [billion]"""
 
 import copy
-import sys
 from collections import Counter
 
 import numpy as np
 
 from benchmarks.learning import PLANTS
-from benchmarks.timing import header, plant, row
+from benchmarks.timing import header, main, plant, row
 from lpha_stream import Alarm, Monitor, TimedEstimates, simulate
 from tests.plants import damaged, joined, of_type, readings
 
@@ -134,5 +133,4 @@ def billion(millions: int = 1000) -> None:
 TABLES = {"quiet": quiet, "changes": changes, "slow": slow, "billion": billion}
 
 if __name__ == "__main__":
-    for table in sys.argv[1:] or TABLES:
-        TABLES[table]()
+    main("alarms", TABLES)

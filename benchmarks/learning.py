@@ -3,26 +3,20 @@
 python -m benchmarks.learning [filter] [refits] [logs] [guards] [e-steps]
 """
 
-import sys
-
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from benchmarks.plants import random_plant
-from benchmarks.timing import header, plant, row
+from benchmarks.timing import header, main, plant, row
 from lpha_stream import HybridFilter, Model, Monitor, Refit, fit, simulate
-from lpha_stream.learning.segments import Segment, filtered
 from lpha_stream.model.guards import Guard
+from tests import plants
 
 PLANTS = ("rover", "rover-noisy", "rare-fault", "five-modes", "sticky-wheel")
 
 
 def mode_error(model: Model, truth: Model, matched: bool = True, samples: int = 50_000) -> float:
-    """In percent, on fresh samples; if `matched`, after the best one-to-one matching of modes."""
-    drawn, confusion = simulate(truth, samples, seed=987), np.zeros((len(model.modes), len(truth.modes)))
-    np.add.at(confusion, (filtered(model, [Segment(drawn.Y, drawn.U)]).mode_index, drawn.modes), 1)
-    right = confusion[linear_sum_assignment(-confusion)].sum() if matched else confusion.trace()
-    return 100 * (1 - right / samples)
+    """In percent."""
+    return 100 * plants.mode_error(model, truth, samples, matched)
 
 
 def accuracy() -> None:
@@ -149,5 +143,4 @@ def e_steps() -> None:
 TABLES = {"filter": accuracy, "refits": refits, "logs": from_logs, "guards": guards, "e-steps": e_steps}
 
 if __name__ == "__main__":
-    for table in sys.argv[1:] or TABLES:
-        TABLES[table]()
+    main("learning", TABLES)

@@ -8,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.timing import SHARED, header, row
+from benchmarks.timing import SHARED, header, main, row
 
 DATA = SHARED / "data"
 LPHA = str(Path(sys.executable).with_name("lpha"))
@@ -78,7 +80,7 @@ def borealtc(folder: Path) -> None:
         )
         confident.append(found.filter(pl.col("p").is_between(0.85, 0.95)))
         if fold == 0:
-            row("BorealTC, fold 0, rows right", _right(results["on"][0]), _right(results["off"][0]))
+            row("Fold 0, rows right", _right(results["on"][0]), _right(results["off"][0]))
             lpha(
                 "replay",
                 model,
@@ -90,15 +92,15 @@ def borealtc(folder: Path) -> None:
                 _right(lpha("replay", each, *training, *labelled, "--no-refit"))
                 for each in (folder / "after.json", model)
             )
-            row("BorealTC, training runs right, after fold 0 is streamed ten times", *kept)
-    row("BorealTC, rows right", _right(*results["on"]), _right(*results["off"]))
+            row("Training runs right, after fold 0 is streamed ten times", *kept)
+    row("Rows right", _right(*results["on"]), _right(*results["off"]))
     row(
-        "BorealTC, held-out runs joined and shuffled",
+        "Held-out runs joined and shuffled",
         _right(*results["joined"]),
         _right(*results["joined off"]),
     )
     row(
-        "BorealTC, rows right among those given 0.85 to 0.95",
+        "Rows right among those given 0.85 to 0.95",
         f"{pl.concat(confident)['right'].mean():.1%}",
         "",
     )
@@ -120,7 +122,10 @@ def alfa(folder: Path) -> None:
                     table["icra2019"],
                     strict=True,
                 )
-        row(f"ALFA, {title}: flights right of 46, of the 22; median delay", *map(_flights_right, flights))
+        row(
+            f"{title.capitalize()}: flights right of 46, of the 22; median delay",
+            *map(_flights_right, flights),
+        )
 
 
 def _flights_right(flights: list) -> str:
@@ -149,13 +154,14 @@ def skab(folder: Path) -> None:
     for n in rows:
         f1 = 2 * n["hit"] / (2 * n["hit"] + n["missed"] + n["false"])
         scores.append(f"{f1:.2f} at {n['false'] / (n['false'] + n['quiet']):.1%}")
-    row("SKAB, F1 at the share of false alarms", *scores)
+    row("F1 at the share of false alarms", *scores)
 
 
-PROTOCOLS = {"borealtc": borealtc, "alfa": alfa, "skab": skab}
+def _table(protocol: Callable[[Path], None]) -> None:
+    header("Protocol", "with refits", "`--no-refit`")
+    with tempfile.TemporaryDirectory() as folder:
+        protocol(Path(folder))
+
 
 if __name__ == "__main__":
-    header("Protocol", "with refits", "`--no-refit`")
-    for name in sys.argv[1:] or PROTOCOLS:
-        with tempfile.TemporaryDirectory() as folder:
-            PROTOCOLS[name](Path(folder))
+    main("real_data", {each.__name__: partial(_table, each) for each in (borealtc, alfa, skab)})

@@ -22,6 +22,7 @@ import msgpack
 import numpy as np
 import psutil
 
+from benchmarks.plants import random_plant
 from lpha_adapters.payloads import decode
 from tests.adapters.mqtt.network import Mosquitto, Peer, Wire, until
 from tests.adapters.mqtt.restarts import kills, slow_fault
@@ -111,6 +112,18 @@ def throughput(bench: Bench) -> Figures:
             "model_version": health["model_version"],
             "counts": health["counts"],
         }
+
+
+def shapes(bench: Bench) -> Figures:
+    """Other plants than the rover, with 100 samples to a message."""
+    for sizes in ((1, 1, 1), (8, 8, 4), (50, 6, 3), (2, 40, 20)):
+        random_plant(0, *sizes).save(path := bench.folder / "plant.json")
+        messages = batches(samples(50_000, path), 100)
+        with bench.relay() as pid:
+            relay, _ = _clear_backlogs(bench, pid, messages, 250, 0)
+        with bench.service("monitor.refit = false", path) as service:
+            rate, _ = _clear_backlogs(bench, service.process.pid, messages, 250, 0)
+        yield {"modes_states_outputs": sizes, "samples_per_s": rate, "relay_per_s": relay}
 
 
 def latency(bench: Bench) -> Figures:
@@ -328,7 +341,7 @@ def _megabytes(process: psutil.Process) -> int:
 
 
 def main() -> None:
-    usual: list[Callable[[Bench], Figures]] = [throughput, latency, fleet, rubbish, outages, restarts]
+    usual: list[Callable[[Bench], Figures]] = [throughput, shapes, latency, fleet, rubbish, outages, restarts]
     parts = {part.__name__: part for part in (*usual, windows, soak)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all but the last two")

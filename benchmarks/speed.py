@@ -1,4 +1,4 @@
-"""The speed tables of docs/benchmarks.md: python -m benchmarks.speed [filter] [shapes] [em] [commands] [latency]"""
+"""The speed tables of docs/benchmarks.md: python -m benchmarks.speed [TABLE...] [--write]"""
 
 import json
 import os
@@ -13,22 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.plants import random_autoregression, random_plant
-from benchmarks.timing import ROOT, header, plant, race, row
-from lpha_stream import HybridFilter, Model, Monitor, RefitJob, fit, simulate
+from benchmarks.timing import ROOT, header, main, plant, race, row
+from lpha_stream import HybridFilter, Model, Monitor, RefitJob, fit, simulate, smooth
+from lpha_stream.model.guards import Guard
 
 LPHA = str(Path(sys.executable).with_name("lpha"))
+# fmt: off
 SHAPES = [
-    (1, 1, 1),
-    (1, 6, 3),
-    (2, 4, 2),
-    (3, 3, 3),
-    (8, 8, 4),
-    (3, 12, 6),
-    (20, 4, 2),
-    (50, 6, 3),
-    (4, 20, 10),
-    (2, 40, 20),
+    (1, 1, 1), (1, 6, 3), (1, 20, 10), (2, 4, 2), (3, 8, 4), (3, 12, 6),
+    (8, 8, 4), (20, 4, 2), (50, 1, 1), (50, 6, 3), (4, 20, 10), (2, 40, 20),
 ]
+# fmt: on
 
 
 def _jax_imm(model: Model):
@@ -71,22 +66,80 @@ def filters() -> None:
         row(f"`{name}`, one call per sample", ours * 500, theirs * 500, f"{theirs / ours:.1f}×", plain * 500)
 
 
-def _first_call(call) -> float:
-    started = time.process_time()
+def _first_call(call, clock=time.process_time) -> float:
+    started = clock()
     call()
-    return time.process_time() - started
+    return clock() - started
+
+
+def _cold(*words: object) -> str:
+    """What a command prints on a machine with nothing compiled."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+        return subprocess.check_output(list(map(str, words)), env=environment, cwd=ROOT, text=True)
 
 
 def shapes() -> None:
-    """The first call includes compiling, unless the kernel for that shape is cached: empty the cache to see it."""
-    header("Modes × states × outputs", "µs per sample", "JAX IMM", "ratio", "first call, s", "JAX's")
+    print(_cold(sys.executable, "-c", "from benchmarks.speed import _shapes; _shapes()"), end="")
+
+
+def _shapes() -> None:
+    general = _first_call(partial(HybridFilter, plant("rover")))
+    header(
+        "Modes × states × outputs",
+        "µs per sample",
+        "JAX IMM",
+        "ratio",
+        "per call",
+        "ratio",
+        "compiling, s",
+        "JAX's",
+    )
     for modes, states, outputs in SHAPES:
         model = random_plant(0, modes, states, outputs)
-        drawn, tracker, (run, _) = simulate(model, 5000), HybridFilter(model), _jax_imm(model)
+        drawn, tracker, (run, stream) = simulate(model, 5000), HybridFilter(model), _jax_imm(model)
         calls = partial(tracker.run, drawn.Y, drawn.U), partial(run, drawn.Y, drawn.U)
-        first = list(map(_first_call, calls))
-        ours, theirs = race(*calls, rounds=3)
-        row(f"{modes} × {states} × {outputs}", ours * 200, theirs * 200, f"{theirs / ours:.1f}×", *first)
+        first, (ours, theirs) = list(map(_first_call, calls)), race(*calls, rounds=3)
+        Y, U = drawn.Y[:500], drawn.U[:500]
+        single, peer = race(partial(_one_by_one, tracker, Y, U), partial(stream, Y, U), rounds=2)
+        speeds = ours * 200, theirs * 200, f"{theirs / ours:.1f}×", single * 2000, f"{peer / single:.1f}×"
+        row(f"{modes} × {states} × {outputs}", *speeds, first[0] - ours, first[1] - theirs)
+    print(
+        f"\nBefore the first shape, the general filter takes {general:.1f} s to compile, once on each machine."
+    )
+
+
+def features() -> None:
+    """The JAX IMM has none of these features, and runs the plain model."""
+    header("6 × 5 × 3, µs per sample", "filter", "JAX IMM", "smoother", "Monitor", "with refits")
+    plain = random_plant(1, 6, 5, 3)
+    guards = Guard("low", ("x0 < 0", "y1 + u0 > -2")), Guard("otherwise")
+    for title, model, missing in (
+        ("Plain", plain, 0.0),
+        ("A guard on a state", plain.replace(guards=guards, transitions=plain.transitions[[0, 0]]), 0.0),
+        ("A fifth of the readings missing", plain, 0.2),
+        ("Heavy tails and a discount", plain.replace(tails=4.0, discount=0.5), 0.0),
+    ):
+        drawn = simulate(model, 100_000)
+        Y = np.where(np.random.default_rng(0).random(drawn.Y.shape) < missing, np.nan, drawn.Y)
+
+        def watch(refit: bool, model=model, drawn=drawn, Y=Y) -> None:
+            Monitor(model, inline=True, refit=refit).feed(drawn.time, np.hstack([drawn.U, Y]))
+
+        calls = partial(HybridFilter(model).run, Y, drawn.U), partial(_jax_imm(plain)[0], drawn.Y, drawn.U)
+        calls += partial(smooth, model, Y, drawn.U), partial(watch, False), partial(watch, True)
+        row(title, *(10 * seconds for seconds in race(*calls, rounds=1)))
+
+
+def lengths() -> None:
+    header("2 × 3 × 2, samples", "filter, µs per sample", "JAX IMM", "ratio", "`fit`, s")
+    model = random_plant(2, 2, 3, 2)
+    tracker, (run, _) = HybridFilter(model), _jax_imm(model)
+    for samples in (100, 10_000, 1_000_000, 10_000_000):
+        drawn = simulate(model, samples)
+        ours, theirs = race(*(partial(each, drawn.Y, drawn.U) for each in (tracker.run, run)), rounds=2)
+        fitting = _first_call(partial(fit, drawn.Y, drawn.U), time.perf_counter) if samples < 10**7 else ""
+        row(f"{samples:,}", ours * 1e6 / samples, theirs * 1e6 / samples, f"{theirs / ours:.1f}×", fitting)
 
 
 def _dynamax_step(kind: str, Y, U):
@@ -172,13 +225,14 @@ def commands() -> None:
         for samples, options, title in (
             (1000, ["--no-refit"], "1,000 rows, `--no-refit`"),
             (1000, [], "1,000 rows"),
+            (1_000_000, [], "a million rows"),
             (10_000_000, ["--no-refit"], "ten million rows, `--no-refit`"),
         ):
             _command(LPHA, "simulate", model, "-n", samples, "-o", log)
             replay = partial(_command, LPHA, "replay", model, log, "-o", estimates, *options)
             numba = partial(_command, sys.executable, "-c", "import numba")
-            ours, theirs = race(replay, numba, rounds=5 if samples < 1e6 else 1, clock=time.perf_counter)
-            if samples > 1e6:
+            ours, theirs = race(replay, numba, rounds=5 if samples < 10**6 else 1, clock=time.perf_counter)
+            if samples >= 10**6:
                 theirs = float(subprocess.check_output([sys.executable, "-c", copy, log, estimates]))
             against = "`import numba`" if samples < 1e6 else "Polars' read and write"
             row(f"`replay` of {title}, against {against}", ours, theirs, f"{ours / theirs:.1f}×", replay())
@@ -208,20 +262,43 @@ def latency() -> None:
                 f"`{name}`" + ", during a refit" * busy,
                 *(round(1e6 * t) for t in np.quantile(taken, [0.5, 0.99, 1])),
             )
-    script = f"from lpha_stream import *; Monitor(Model.load({str(ROOT / 'replay_data/rover.json')!r})).feed(0, [1, 1])"
-    start = partial(_command, sys.executable, "-c", script)
-    (cached,) = race(start, rounds=3, clock=time.perf_counter)
+
+
+def starts() -> None:
+    header("From a new process, seconds", "first run", "cached")
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-c", script], env=os.environ | {"NUMBA_CACHE_DIR": folder}, check=True
-        )
-        first = time.perf_counter() - started
-    print(f"\nFrom a new process to the first estimate: {cached:.1f} s, and {first:.0f} s on the first run.")
+        model, log = ROOT / "replay_data/five-modes.json", Path(folder, "log.csv")
+        _command(LPHA, "simulate", model, "-n", 20_000, "-o", log)
+        loading = f"from lpha_stream import HybridFilter, Model, Monitor; model = Model.load({str(model)!r});"
+        channels = "--inputs", "u0,u1", "--outputs", "y0,y1,y2"
+        for title, words in {
+            "`lpha --help`": (LPHA, "--help"),
+            "The first estimate of a `HybridFilter`": (
+                sys.executable,
+                "-c",
+                f"{loading} HybridFilter(model).update([0] * 3, [0] * 2)",
+            ),
+            "The first estimate of a `Monitor`": (
+                sys.executable,
+                "-c",
+                f"{loading} Monitor(model).feed(0, [0] * 5)",
+            ),
+            "`lpha fit` of 20,000 rows of `five-modes`": (
+                LPHA,
+                "fit",
+                log,
+                *channels,
+                "-o",
+                Path(folder, "fitted.json"),
+            ),
+        }.items():
+            (cached,) = race(partial(_command, *words), rounds=1, clock=time.perf_counter)
+            row(title, _first_call(partial(_cold, *words), time.perf_counter), cached)
 
 
-TABLES = {"filter": filters, "shapes": shapes, "em": em, "commands": commands, "latency": latency}
+TABLES = {"filter": filters} | {
+    each.__name__: each for each in (shapes, features, lengths, em, commands, starts, latency)
+}
 
 if __name__ == "__main__":
-    for table in sys.argv[1:] or TABLES:
-        TABLES[table]()
+    main("speed", TABLES)

@@ -1,5 +1,9 @@
-"""Side-by-side timing. The contestants take turns, so that a busy machine slows them alike."""
+"""What the benchmarks share: side-by-side timing, and tables for docs/benchmarks.md."""
 
+import argparse
+import contextlib
+import io
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +21,10 @@ def plant(name: str) -> Model:
 def race(
     *calls: Callable[[], object], rounds: int = 5, clock: Callable[[], float] = time.process_time
 ) -> list[float]:
-    """Each call's best time, in seconds, after one run that compiles."""
+    """Each call's best time, in seconds, after one run that compiles.
+
+    The contestants take turns, so that a busy machine slows them alike.
+    """
     best = [float("inf")] * len(calls)
     for turn in range(rounds + 1):
         for k, call in enumerate(calls):
@@ -39,3 +46,22 @@ def header(*titles: str) -> None:
     print()
     row(*titles)
     print("|---" * len(titles) + "|")
+
+
+def main(name: str, tables: dict[str, Callable[[], None]]) -> None:
+    """Prints the tables that are asked for. With --write, each also replaces its copy in the docs."""
+    parser = argparse.ArgumentParser(f"python -m benchmarks.{name}")
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(tables)}; by default all")
+    parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
+    options, page = parser.parse_args(), ROOT / "docs/benchmarks.md"
+    if unknown := set(options.tables) - tables.keys():
+        parser.error(f"there is no table {unknown.pop()!r}")
+    for table in options.tables or tables:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            tables[table]()
+        print(printed.getvalue(), end="", flush=True)
+        if options.write:
+            before, _, after = re.split(
+                f"(?s)(?<=<!-- {name} {table} -->\n)(.*?)(?=\n<!-- end -->)", page.read_text()
+            )
+            page.write_text(before + printed.getvalue() + after)

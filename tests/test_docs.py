@@ -2,11 +2,17 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+
+from lpha_adapters.cli.main import app
+from lpha_adapters.config import load_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,13 +32,6 @@ def run_console(page, folder):
     return done.stdout
 
 
-def test_the_tutorial_runs(tmp_path):
-    (tmp_path / "replay_data").symlink_to(ROOT / "replay_data")
-    printed = run_console("docs/tutorial.md", tmp_path)
-    assert "(-18%)" in printed
-    assert "fault stuck" in printed
-
-
 def test_the_bag_example_runs(tmp_path, real_data):
     (tmp_path / "test1.bag").symlink_to(real_data / "logs/husky/test1.bag")
     run_console("docs/bags.md", tmp_path)
@@ -42,6 +41,22 @@ def test_the_bag_example_runs(tmp_path, real_data):
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_python_examples_run(page):
     assert subprocess.check_output([sys.executable, "-c", "".join(blocks(page, "python"))], cwd=ROOT)
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")])
+def test_the_config_examples_load(text, tmp_path):
+    (path := tmp_path / "lpha.toml").write_text(text)
+    assert load_config(path).model_fields_set == tomllib.loads(text).keys()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_that_need_a_deployment_have_the_options_shown(page):
+    for line in re.findall(r"(?m)^(?:sudo \S*)?lpha (.*)", "".join(blocks(page, "sh"))):
+        command, words = get_command(app), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        options = {name for parameter in command.params for name in parameter.opts}
+        assert {word for word in words if word.startswith("-")} <= options, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

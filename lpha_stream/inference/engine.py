@@ -12,7 +12,7 @@ from lpha_stream.kernels.guards import guard_record
 from lpha_stream.kernels.lanes import WIDTH
 from lpha_stream.kernels.unrolling import compiled
 from lpha_stream.model.checks import directions
-from lpha_stream.model.model import Model
+from lpha_stream.model.model import Model, require_model
 
 _GATE, _HEAVY_GATE = 12.0, 50.0  # standard deviations, for Gaussian and for Student-t noise
 NO_ROWS = np.empty((0, 0))
@@ -29,6 +29,7 @@ class Engine:
     """`memory` is how many samples the smoother can go back."""
 
     def __init__(self, model: Model, search: Search, memory: int = 1) -> None:
+        require_model(model)
         plan = search.plan(len(model.modes))
         self.sizes = sizes = layout.Sizes(
             modes=len(model.modes),

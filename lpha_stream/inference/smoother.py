@@ -7,7 +7,7 @@ from lpha_stream.arrays import Array, as_samples
 from lpha_stream.inference.engine import Engine
 from lpha_stream.inference.estimates import Estimates
 from lpha_stream.inference.search import Search
-from lpha_stream.model.model import Model
+from lpha_stream.model.model import Model, require_model
 
 _TAPE_BYTES = 8 * 2**20
 _UNROLL_FROM = 100_000
@@ -54,6 +54,7 @@ def smooth(
     merge: bool = True,
 ) -> Estimates:
     """Each sample's mode and state, given the samples after it too. The options are HybridFilter's."""
+    require_model(model)
     outputs = as_samples(Y, model.outputs, "outputs")
     inputs = as_samples(U, model.inputs, "inputs", len(outputs))
     smoother = Smoother(model, Search(hypotheses, history, merge), len(outputs), len(outputs) >= _UNROLL_FROM)

@@ -12,7 +12,7 @@ from lpha_stream.inference.detector import SKEW, chance_per_sample, detector, id
 from lpha_stream.kernels.residuals import MEAN_RATES, RATES, STATISTICS, trace
 from lpha_stream.learning.fault_evidence import for_faults
 from lpha_stream.learning.held_out import Fold, HeldOut
-from lpha_stream.learning.segments import evidence
+from lpha_stream.learning.segments import evidence, spread_over
 from lpha_stream.model.model import Calibration, Model
 
 _WINDOWS_TO_MEASURE = 10  # independent values of an average, for its spread to be known
@@ -22,6 +22,7 @@ _UNUSED = 100.0  # a spread that no statistic can reach
 _WANDER = 10.0  # times the variance that independent samples would leave in a weight
 _UNSEEN_OFFSET = 12.0  # times the error of the logs' mean residual
 _MOST_LEEWAY = 1.0  # standard deviations
+_MOST_RESIDUALS, _STRETCHES = 30_000_000, 8  # Longer logs are sampled, in so many stretches to a fold.
 _POOLING_COST = 1.5  # the most by which pooling the modes may enlarge the residuals
 
 _MEANS = len(MEAN_RATES)
@@ -39,7 +40,12 @@ class _Survey(NamedTuple):
 def calibrate(
     model: Model, folds: Sequence[Fold], false_alarms_per_hour: float, notes: list[str]
 ) -> Calibration:
-    held_out = [(segment, evidence(fold.model, [segment])) for fold in folds for segment in fold.segments]
+    most = _MOST_RESIDUALS // (len(folds) * len(model.outputs) * (len(model.modes) + STATISTICS))
+    held_out = [
+        (segment, evidence(fold.model, [segment]))
+        for fold in folds
+        for segment in spread_over(fold.segments, most, _STRETCHES)
+    ]
     calibration = _centred(model, ideal_calibration(model, false_alarms_per_hour), held_out)
     survey = _survey(model, calibration, held_out)
     calibration = calibration._replace(spread=_short(_spreads(model, calibration, survey)))

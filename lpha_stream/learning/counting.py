@@ -30,28 +30,38 @@ def count_modes(
     held_out = folds(len(rows), stretches) == 1
     growth, testing, found = whole.part(~held_out), rows.select(held_out), list[Fitted]()
 
-    def is_real(k: int) -> bool:
-        return not k or (
-            _earns_its_place(growth, found[k], found[k - 1])
-            if as_conditions
-            else growth.is_distinct(found[k])
-        )
+    scores, is_real = list[float](), list[bool]()
+
+    def judge(first: int) -> None:
+        """Scores the models from this one on, which are new or follow a new one."""
+        del scores[first:], is_real[first:]
+        for k in range(first, len(found)):
+            scores.append(expect(found[k].model, testing).log_likelihood)
+            is_real.append(
+                not k
+                or (
+                    _earns_its_place(growth, found[k], found[k - 1])
+                    if as_conditions
+                    else growth.is_distinct(found[k])
+                )
+            )
 
     def choice() -> int:
-        scores = np.array([expect(fitted.model, testing).log_likelihood for fitted in found])
         price = max(_LEAST_PRICE, as_conditions * _PER_PARAMETER * _parameters(growth))
-        price += min(_PER_SAMPLE * len(testing), _SHARE_OF_GAIN * (scores.max() - scores[0]))
-        merits = [score - price * k if is_real(k) else -np.inf for k, score in enumerate(scores)]
+        price += min(_PER_SAMPLE * len(testing), _SHARE_OF_GAIN * (max(scores) - scores[0]))
+        merits = np.where(is_real, scores - price * np.arange(len(found)), -np.inf)
         least = min(counts[0], len(found)) - 1
         return least + int(np.argmax(merits[least:]))
 
     for fitted in growth.path():
         found.append(fitted)
+        judge(len(found) - 1)
         report(len(found) / counts[-1])
         if len(found) >= min(counts[-1], choice() + 3):
             break
     for smaller in reversed(range(1, len(found) - 1)):  # It may have lost only by being a poor optimum.
         found[smaller] = best_of(found[smaller], growth.merge(found[smaller + 1]) or found[smaller])
+        judge(smaller)
         if smaller < choice():
             break
     return whole.settle(found[choice()].model)

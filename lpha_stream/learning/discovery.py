@@ -16,7 +16,7 @@ from lpha_stream.learning.em import MOSTLY_COMPLETE
 from lpha_stream.learning.growth import Growth
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import filled, noise_floor
-from lpha_stream.learning.segments import Segment, between, count
+from lpha_stream.learning.segments import Segment, spread_over
 from lpha_stream.learning.structure import CrossValidation, Structure
 from lpha_stream.learning.switching import Learner, Switching, expect, learner, typical_weights
 from lpha_stream.model.autoregression import own_terms, state_space
@@ -28,7 +28,7 @@ _PRICE_OF_A_MODE = 0.03  # in log-likelihood for each sample
 _MOSTLY_LABELLED = 0.5
 _REAL_DATA_FIRMNESS = 8.0  # Neighbouring samples of a real robot are alike, so the prior must count for more.
 _MOST_SAMPLES, _STRETCHES = 60_000, 60  # for the search; EM then runs on all
-_NAMING_SHARE = 0.2  # of the labelled samples that it would have by chance, for a mode to take a name
+NAMING_SHARE = 0.2  # of the labelled samples that it would have by chance, for a mode to take a name
 
 
 def discover(
@@ -40,7 +40,7 @@ def discover(
     notes: list[str],
 ) -> Model:
     """Adds to the notes whatever the logs could not support."""
-    some = _spread_over(segments, _MOST_SAMPLES) if not conditions else segments
+    some = spread_over(segments, _MOST_SAMPLES, _STRETCHES) if not conditions else segments
     floor = noise_floor(some)
     if design(some, Lags(2, 2)).complete.mean() < MOSTLY_COMPLETE:
         # The modes are found from the outputs that are mostly there. EM then learns the others.
@@ -54,12 +54,12 @@ def discover(
     found, structure = discovery.run()
     if options.modes != "auto" and found.modes < options.modes:
         notes.append(f"The logs can carry only {found.modes} mode(s), not {options.modes}.")
+    rows, inputs = discovery.setting(structure)[0], options.inputs or ()
     notes += [
-        f"The input {name!r} explains nothing: the outputs are predicted as well without it."
-        for j, name in enumerate(options.inputs or ())
-        if discovery.is_idle(j, found, structure)
+        f"The input {inputs[j]!r} explains nothing: the outputs are predicted as well without it."
+        for j in discovery.idle_inputs(found, structure, rows)
     ]
-    return as_model(found, structure, discovery.setting(structure)[0], conditions, options)
+    return as_model(found, structure, rows, conditions, options)
 
 
 def as_model(
@@ -89,14 +89,6 @@ def as_model(
         input_delay=structure.delay,
         tails=found.tails,
     )
-
-
-def _spread_over(segments: Sequence[Segment], samples: int) -> Sequence[Segment]:
-    """At most this many samples, in stretches from all parts of the logs."""
-    if count(segments) <= samples:
-        return segments
-    starts = np.linspace(0, count(segments), _STRETCHES, endpoint=False).astype(int)
-    return [part for start in starts for part in between(segments, start, start + samples // _STRETCHES)]
 
 
 @dataclass
@@ -164,14 +156,13 @@ class Discovery:
             model, posterior = without_spare_modes(growth, fitted) if ours_to_count else fitted
         return model, better, np.where(rows.complete, posterior.by_sample, np.nan)
 
-    def is_idle(self, j: int, model: Switching, structure: Structure) -> bool:
-        """Whether input j moves, and yet does not help to predict the outputs."""
-        values = np.concatenate([segment.U[:, j] for segment in self.segments])
-        if not np.nanmax(values) > np.nanmin(values):
-            return False
-        rows = self.setting(structure)[0]
+    def idle_inputs(self, model: Switching, structure: Structure, rows: Design) -> list[int]:
+        """Those that move, and yet do not help to predict the outputs."""
+        U = np.concatenate([segment.U for segment in self.segments])
+        if not len(moving := np.flatnonzero(np.nanmax(U, axis=0) > np.nanmin(U, axis=0))):
+            return []
         validation = self.validation(typical_weights(model, expect(model, rows), rows.outputs))
-        return validation.worth_of_input(j, structure) < 0
+        return [j for j in moving.tolist() if validation.worth_of_input(j, structure) < 0]
 
     def validation(self, weights: Array) -> CrossValidation:
         return CrossValidation(self.segments, weights, self._floor, self._order, self.options.input_delay)
@@ -252,7 +243,7 @@ class Discovery:
         marked = labels[:, None] == np.arange(self.conditions)
         votes = weights.T @ marked
         condition = votes.argmax(axis=1)
-        unnamed = votes.sum(axis=1) < _NAMING_SHARE * weights.mean(axis=0) * marked.sum()
+        unnamed = votes.sum(axis=1) < NAMING_SHARE * weights.mean(axis=0) * marked.sum()
         modes, names = linear_sum_assignment(votes, maximize=True)  # Every condition gets at least one.
         condition[modes], unnamed[modes] = names, False
         condition[unnamed] = self.conditions + np.arange(unnamed.sum())

@@ -27,7 +27,7 @@ from lpha_stream.learning.segments import Segment, count, runs
 from lpha_stream.learning.thresholds import learn_guards, without_guards
 from lpha_stream.learning.weighing import weighed
 from lpha_stream.model.checks import check_distinct, check_sizes
-from lpha_stream.model.model import MATRICES, Model
+from lpha_stream.model.model import MATRICES, Model, require_model
 
 _UNROLL_FROM = 10_000  # samples
 _CONVERGED = 2e-5  # log-likelihood for each sample
@@ -90,6 +90,7 @@ def fit(
 
 
 def _for_start(init: Model, options: FitOptions) -> FitOptions:
+    require_model(init)
     if options.method == "hdp":
         raise InputError("method hdp starts from the logs alone, and takes no starting model.")
     order = init.lags.outputs if init.lags else len(init.states)

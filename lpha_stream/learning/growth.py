@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -62,14 +63,10 @@ class Growth:
 
     def split(self, fitted: Fitted) -> Fitted | None:
         model, weights = fitted.model, fitted.posterior.weights
-
-        def of_mode(mode: int) -> list[Array]:
-            return splits(
-                model, self.rows, weights, mode, np.random.default_rng([self._seed, model.modes, mode])
-            )
-
         largest = np.argsort(-weights.sum(axis=0))[:_MOST_SPLIT].tolist()
-        return self._best([start for starts in self._pool.map(of_mode, largest) for start in starts], model)
+        rngs = [np.random.default_rng([self._seed, model.modes, mode]) for mode in largest]
+        found = self._pool.map(partial(splits, model, self.rows, weights), largest, rngs)
+        return self._best([start for starts in found for start in starts], model)
 
     def merge(self, fitted: Fitted) -> Fitted | None:
         """Tries the pairs of modes that are most alike."""
@@ -110,18 +107,17 @@ class Growth:
         )
         return bool((self.differences(fitted) > _PER_VISIT * (visits[first] + visits[second])).all())
 
-    def _best(self, starts: list[Array], like: Switching) -> Fitted | None:
-        def trial(weights: Array) -> tuple[Switching, float]:
-            model, _, history = self.learner.run(
-                self.learner.from_weights(self.rows, weights, like), self.rows, _TRIAL
-            )
-            return model, max(history)
+    def _trial(self, like: Switching, weights: Array) -> tuple[Switching, float]:
+        start = self.learner.from_weights(self.rows, weights, like)
+        model, _, history = self.learner.run(start, self.rows, _TRIAL)
+        return model, max(history)
 
+    def _best(self, starts: list[Array], like: Switching) -> Fitted | None:
         terms = self.rows.table.shape[1] - self.rows.outputs
-        tried = sorted(self._pool.map(trial, starts), key=lambda each: -each[1])
+        tried = sorted(self._pool.map(partial(self._trial, like), starts), key=lambda each: -each[1])
         finalists = self._pool.map(self.settle, [model for model, _ in tried[:_FINALISTS]])
-        # A mode with fewer samples than weights has only memorised them.
-        sound = [each for each in finalists if each.posterior.weights.sum(axis=0).min() >= terms]
+        # A mode with few more samples than weights has only memorised them.
+        sound = [each for each in finalists if each.posterior.weights.sum(axis=0).min() >= 2 * terms]
         return best_of(*sound) if sound else None
 
     def exactly(self, modes: int, report: Callable[[float], None]) -> Fitted:

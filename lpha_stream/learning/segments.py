@@ -53,6 +53,14 @@ def between(segments: Sequence[Segment], start: int, stop: int) -> list[Segment]
     return [part for part in parts if len(part.Y)]
 
 
+def spread_over(segments: Sequence[Segment], samples: int, stretches: int) -> Sequence[Segment]:
+    """At most this many samples, in so many stretches from all parts of the logs."""
+    if count(segments) <= samples:
+        return segments
+    starts = np.linspace(0, count(segments), stretches, endpoint=False).astype(int)
+    return [part for start in starts for part in between(segments, start, start + samples // stretches)]
+
+
 def held(values: Array) -> Array:
     """Each missing value takes the last one before it."""
     latest = np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values))[:, None], 0), axis=0)

@@ -217,3 +217,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_atomically(Path(path), self.to_json().encode())
+
+
+def require_model(given: object) -> None:
+    if not isinstance(given, Model):
+        raise InputError(f"a Model is needed here, not {given!r:.80}. Read a file with Model.load(path).")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from lpha_stream.arrays import Array, Integers, as_samples, root
 from lpha_stream.errors import InputError
 from lpha_stream.kernels.simulation import Plant, roll_out
-from lpha_stream.model.model import Model
+from lpha_stream.model.model import Model, require_model
 
 _LEVEL, _HOLD = 5.0, 20
 MAX_SAMPLES = 100_000_000
@@ -44,6 +44,7 @@ def simulate(
     Without U, each input holds a level of ±5·U(0.4, 1.6) for 20 samples at a time. `modes` forces the
     mode of each sample, by its index, except where it is -1. A diffuse initial state starts at `mu`.
     """
+    require_model(model)
     if not 1 <= n <= MAX_SAMPLES:
         raise InputError(f"the number of samples is {n}, but must be from 1 to {MAX_SAMPLES:,}.")
     rng = np.random.default_rng(seed)

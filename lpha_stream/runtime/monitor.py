@@ -12,7 +12,7 @@ from lpha_stream.errors import InputError, suggest
 from lpha_stream.inference.estimates import Estimates, Evidence
 from lpha_stream.inference.fixed_lag import LaggedEngine
 from lpha_stream.inference.search import Search
-from lpha_stream.model.model import Model
+from lpha_stream.model.model import Model, require_model
 from lpha_stream.runtime.alarms import Alarm
 from lpha_stream.runtime.alignment import Aligner, Ticks
 from lpha_stream.runtime.checkpoint import Checkpoint, Parts, write_checkpoint
@@ -42,6 +42,7 @@ class Monitor:
         detailed: bool = False,
         **settings: Any,
     ) -> None:
+        require_model(model)
         self.settings, self.channels = Settings(**settings), model.inputs + model.outputs
         self.samples = 0
         """How many samples have been estimated."""

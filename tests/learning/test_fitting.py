@@ -1,8 +1,11 @@
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lpha_stream import HybridFilter, InputError, fit, simulate
+from lpha_stream import HybridFilter, InputError, Monitor, fit, simulate, smooth
 from lpha_stream.model.behaviour import behaviours
 from lpha_stream.model.guards import Guard
 from tests.plants import autoregression, mode_error, plant
@@ -42,6 +45,21 @@ def test_the_lags_and_the_input_delay_are_found():
 
 def test_the_same_seed_gives_the_same_model(drawn):
     assert fit(drawn.Y, drawn.U, seed=4).model == fit(drawn.Y, drawn.U, seed=4).model
+
+
+def test_other_processes_give_the_same_model(drawn):
+    options = {"labels": drawn.labels, "heavy_tails": False}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert fit(drawn.Y, drawn.U, executor=pool, **options).model == fit(drawn.Y, drawn.U, **options).model
+
+
+@pytest.mark.parametrize(
+    "call",
+    [HybridFilter, Monitor, lambda m: smooth(m, [1]), lambda m: simulate(m, 1), lambda m: fit([1], init=m)],
+)
+def test_a_path_in_place_of_a_model_is_explained(call):
+    with pytest.raises(InputError, match=r"Model\.load"):
+        call("rover.json")
 
 
 def test_heavy_tails_are_learned_where_the_noise_has_them():
@@ -116,9 +134,15 @@ def test_a_switching_regression_is_as_likely_as_statsmodels(real_data):
 
     y = np.genfromtxt(real_data / "hamilton-gnp.csv", delimiter=",", names=True)["growth"]
     lags = np.column_stack([y[4 - lag : -lag] for lag in range(1, 5)])
-    peer = MarkovRegression(y[4:], 2, exog=lags, switching_variance=True).fit(disp=False)
     options = {"modes": 2, "kind": "autoregressive", "order": 4, "heavy_tails": False, "prior_strength": 0}
-    assert HybridFilter(fit(y, **options).model).run(y).log_likelihood[4:].sum() >= peer.llf
+    model = fit(y, **options).model
+    ours = HybridFilter(model).run(y).log_likelihood[4:].sum()
+    assert ours >= MarkovRegression(y[4:], 2, exog=lags).fit(disp=False).llf
+    # With a variance for each mode the likelihood has no bound, so the peer climbs from our peak.
+    start = np.r_[model.transitions[0, :, 0], model.b[:, 0], model.A[:, 0].T.ravel(), model.Q[:, 0, 0]]
+    peer = MarkovRegression(y[4:], 2, exog=lags, switching_variance=True).fit(start, disp=False)
+    assert ours == pytest.approx(peer.llf, abs=0.5)
+    assert model.Q[:, 0, 0].min() > 0.01
 
 
 AWKWARD = {

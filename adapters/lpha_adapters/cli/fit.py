@@ -9,16 +9,15 @@ from typing import Annotated, Any
 import typer
 
 from lpha_adapters.cli import options
-from lpha_adapters.cli.terminal import progress, say, say_json, warn
+from lpha_adapters.cli.terminal import progress, say, say_counts, say_json, warn
 from lpha_stream.errors import InputError
 from lpha_stream.learning.options import FitOptions
 
-_CHOSEN, _START = "Chosen for you, unless given", "From a starting model"
-_SAMPLER = "With --method hdp"
+_CHOSEN, _START, _SAMPLER = "Chosen for you, unless given.", "With --init.", "With --method hdp."
 
 
-def _option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+def _option(text: str, when: str = "", metavar: str | None = None) -> Any:
+    return typer.Option(help=f"{text} {when}".strip(), metavar=metavar, show_default=False)
 
 
 @contextmanager
@@ -64,15 +63,15 @@ def fit(
     input_delay: Annotated[int | None, _option("Samples from an input to its effect.", _CHOSEN)] = None,
     heavy_tails: Annotated[bool, _option("Allow Student-t noise.", _CHOSEN)] = FitOptions.heavy_tails,
     init: Annotated[
-        Path | None, _option("Improve this model. It names the channels.", _START, "MODEL")
+        Path | None, _option("Improve this model. It names the channels.", metavar="MODEL")
     ] = None,
     pin: Annotated[str | None, _option("Parameters to keep, or 'none'.", _START, "C,stuck.B")] = None,
     prior_strength: Annotated[
-        float, _option("The start's weight, in samples.", _START)
+        float, _option("The weight of the start, in samples.")
     ] = FitOptions.prior_strength,
-    iterations: Annotated[int, _option("The most iterations of EM.", _START)] = FitOptions.iterations,
-    hypotheses: Annotated[int | None, _option("How many the E-step keeps.", _START)] = None,
-    merge: Annotated[bool, _option("--no-merge is the plain N-best E-step.", _START)] = FitOptions.merge,
+    iterations: Annotated[int, _option("The most iterations of EM.")] = FitOptions.iterations,
+    hypotheses: Annotated[int | None, _option("How many hypotheses the E-step keeps.")] = None,
+    merge: Annotated[bool, _option("--no-merge is the plain N-best E-step.")] = FitOptions.merge,
     method: Annotated[
         str, _option("hdp also says how sure the number of modes is.", metavar="em|hdp")
     ] = FitOptions.method,
@@ -192,9 +191,4 @@ def fit(
             say(line)
         if result.posterior:
             _say_posterior(result.posterior.summary())
-        if data.counts:
-            say(
-                f"Dropped or repaired: {', '.join(f'{cause} {n:,}' for cause, n in data.counts.items())}.".replace(
-                    "_", " "
-                )
-            )
+        say_counts(data.counts)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lpha_adapters.cli import options
-from lpha_adapters.cli.terminal import say, say_json, say_table, warn
+from lpha_adapters.cli.terminal import say, say_counts, say_json, say_table, warn
 
 if TYPE_CHECKING:
     from lpha_adapters.logs import Log
@@ -58,11 +58,7 @@ def _show(log: "Log", found: "Survey", command: str | None) -> None:
     say()
     for line in _timing(found):
         say(line)
-    if found.counts:
-        say(
-            "Counted: "
-            + ", ".join(f"{cause.replace('_', ' ')} {count:,}" for cause, count in found.counts.items())
-        )
+    say_counts(found.counts)
     if command:
         say("Start from this, with whatever drives the system in --inputs:")
         say(command)

@@ -22,11 +22,12 @@ app = typer.Typer(
     help="Live mode and state estimation for robots, with a model that keeps itself current.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (demo, simulate, inspect, fit, show, replay, run, publish, dashboard):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)
 app.add_typer(asset)
 
 

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from lpha_adapters.cli import options
-from lpha_adapters.cli.terminal import progress, say, say_json, say_table, warn
+from lpha_adapters.cli.terminal import progress, say, say_counts, say_json, say_table, warn
 from lpha_stream.errors import InputError
 
-_GATES = "Exit with status 1 if"
 _LISTED_ALARMS = 20
 
 
@@ -40,14 +39,14 @@ def replay(
     cluster: options.Cluster = None,
     max_error: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="a larger share of samples is wrong.", rich_help_panel=_GATES),
+        typer.Option(min=0, max=1, help="Fail if a larger share of samples is wrong."),
     ] = None,
     max_delay: Annotated[
         float | None,
-        typer.Option(min=0, help="a fault is missed, or takes more seconds.", rich_help_panel=_GATES),
+        typer.Option(min=0, help="Fail if a fault is missed, or takes more seconds."),
     ] = None,
     max_false_alarms: Annotated[
-        int | None, typer.Option(min=0, help="more false alarms are raised.", rich_help_panel=_GATES)
+        int | None, typer.Option(min=0, help="Fail if more false alarms are raised.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -62,6 +61,10 @@ def replay(
     from lpha_stream.model.model import Model
 
     for conflict, cause in (
+        (
+            model_file.suffix != ".json" and logs[-1].suffix == ".json",
+            f"the model comes first: lpha replay {logs[-1]} {model_file}",
+        ),
         (smooth and lag, "--smooth already uses the whole log, so it takes no --lag."),
         (normal and not labels, "--normal needs --labels, to name the column."),
         (save_model and len(logs) > 1, "--save-model takes one log, since each log starts afresh."),
@@ -126,9 +129,7 @@ def _show(summary: dict[str, Any], conditions: tuple[str, ...]) -> None:
         f"{summary['samples']:,} samples, {len(alarms):,} alarm(s), "
         f"{refits['accepted']} of {sum(refits.values())} refits accepted."
     )
-    if summary["counts"]:
-        counts = (f"{cause.replace('_', ' ')} {count:,}" for cause, count in summary["counts"].items())
-        say(f"Dropped or repaired: {', '.join(counts)}.")
+    say_counts(summary["counts"])
     for alarm in alarms[:_LISTED_ALARMS]:
         where = f"{alarm['log']}, " if "logs" in summary else ""
         end = "the end" if alarm["end"] is None else f"{alarm['end']:.2f} s"

@@ -9,6 +9,7 @@ import typer
 
 from lpha_adapters.cli import options
 from lpha_adapters.cli.terminal import say_json
+from lpha_adapters.extras import missing_extra
 from lpha_stream.errors import InputError
 
 if TYPE_CHECKING:
@@ -92,5 +93,5 @@ def _metrics(service: "Service") -> AbstractContextManager[None]:
     try:
         from lpha_adapters.mqtt.metrics import serving_metrics
     except ModuleNotFoundError:
-        raise InputError('Metrics need an extra. In the checkout, run: pip install ".[metrics]"') from None
+        raise missing_extra("Serving metrics", "metrics") from None
     return serving_metrics(service, service.config.metrics.address, port)

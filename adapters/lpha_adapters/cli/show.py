@@ -48,14 +48,9 @@ def show(
     for mode in description["modes"]:
         _show_mode(mode, model.inputs, model.states)
     for guard in description["guards"] if len(model.modes) > 1 else []:
-        when = (
-            f"when {' and '.join(guard['when'])}"
-            if guard["when"]
-            else "otherwise"
-            if len(model.guards) > 1
-            else "always"
-        )
-        say(f"\nGuard {guard['name']!r}, {when}. The chance of each change of mode in one sample:")
+        when = f"when {' and '.join(guard['when'])}" if guard["when"] else "otherwise"
+        title = f"Guard {guard['name']!r}, {when}. " * (len(model.guards) > 1)
+        say(f"\n{title}The chance of each change of mode in one sample:")
         rows = [
             [name, *(f"{p:.4g}" for p in row)]
             for name, row in zip(model.mode_names, guard["transition"], strict=True)

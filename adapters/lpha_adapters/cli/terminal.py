@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +21,12 @@ def say(text: str = "") -> None:
 
 def warn(text: str) -> None:
     typer.echo(f"Warning: {printable(text)}", err=True)
+
+
+def say_counts(counts: Mapping[str, int]) -> None:
+    if counts:
+        listed = (f"{cause.replace('_', ' ')} {count:,}" for cause, count in counts.items())
+        say(f"Dropped or repaired: {', '.join(listed)}.")
 
 
 def say_json(document: Any) -> None:

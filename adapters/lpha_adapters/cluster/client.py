@@ -6,6 +6,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from lpha_adapters.extras import missing_extra
 from lpha_stream.errors import InputError
 
 try:
@@ -13,7 +14,7 @@ try:
     from dask.system import CPU_COUNT
     from distributed import Client, KilledWorker, LocalCluster, Worker, WorkerPlugin
 except ModuleNotFoundError:
-    raise InputError('--cluster needs an extra. In the checkout, run: pip install ".[cluster]"') from None
+    raise missing_extra("--cluster", "cluster") from None
 
 _LOOPBACK, _MOST_WORKERS = "127.0.0.1", 256
 _CONNECTING, _FIRST_WORKER = 10, 60  # seconds

@@ -7,6 +7,7 @@ from lpha_adapters import web
 from lpha_adapters.config import Config
 from lpha_adapters.demo.broker import LOOPBACK
 from lpha_adapters.demo.rover import Rover
+from lpha_adapters.extras import how_to_install
 from lpha_adapters.mqtt.service import Service
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def dashboard_for(config: Config) -> "Dashboard | None":
 
 def invitation(dashboard: "Dashboard | None") -> str:
     if not dashboard:
-        return f"A page that shows this rover and three more needs an extra. {web.HOW_TO_INSTALL}"
+        return f"A page that shows this rover and three more needs an extra. {how_to_install('web')}"
     return (
         f"Dashboard: {dashboard.url}\n"
         f"It shows three more rovers. Within a minute, {UNLUCKY} develops a fault that its model does not know."

@@ -4,6 +4,7 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+from lpha_adapters.extras import missing_extra
 from lpha_adapters.logs.files import suffix_of
 from lpha_adapters.logs.log import Log, reading
 from lpha_adapters.mapping import Mapping
@@ -50,9 +51,7 @@ def _reader(path: Path) -> type[Log]:
             except ModuleNotFoundError as error:
                 if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
                     raise
-                raise InputError(
-                    f'{path}: this format needs an extra. In the checkout, run: pip install ".[{extra}]"'
-                ) from None
+                raise missing_extra(f"{path}: this format", extra) from None
             return log
     known = ", ".join(each for suffixes in _READERS.values() for each in suffixes)
     raise InputError(f"{path}: the name's ending gives no known format. Save the log as one of {known}.")

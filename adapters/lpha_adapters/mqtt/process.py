@@ -52,7 +52,7 @@ def log_to_stderr(level: int = logging.INFO) -> None:
 @contextmanager
 def explaining_the_wait() -> Iterator[None]:
     """Says why, if the block takes long."""
-    words = "Compiling for this machine. That takes about a minute, on the first run only."
+    words = "Compiling for this machine. That takes about 20 seconds, on the first run only."
     timer = threading.Timer(_SLOW_START, print, [words], {"file": sys.stderr, "flush": True})
     timer.start()
     try:

@@ -2,9 +2,7 @@
 
 from importlib.util import find_spec
 
-from lpha_stream.errors import InputError
-
-HOW_TO_INSTALL = 'In the checkout, run: pip install ".[web]"'
+from lpha_adapters.extras import missing_extra
 
 
 def is_installed() -> bool:
@@ -13,4 +11,4 @@ def is_installed() -> bool:
 
 def require_extra(what: str) -> None:
     if not is_installed():
-        raise InputError(f"{what} needs an extra. {HOW_TO_INSTALL}")
+        raise missing_extra(what, "web")

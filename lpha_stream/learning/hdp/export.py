@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpha_stream.arrays import Array, Flags, Integers
-from lpha_stream.learning.discovery import as_model
+from lpha_stream.learning.discovery import NAMING_SHARE, as_model
 from lpha_stream.learning.hdp.gibbs import Gibbs, named
 from lpha_stream.learning.hdp.mniw import Dynamics
 from lpha_stream.learning.hdp.posterior import Sample
@@ -16,8 +16,6 @@ from lpha_stream.learning.hdp.transitions import Transitions
 from lpha_stream.learning.regression import Linear, normalise
 from lpha_stream.learning.switching import Switching
 from lpha_stream.model.model import Model
-
-_NAMING_SHARE = 0.2  # of the labelled samples that it would have by chance, for a mode to take a name
 
 
 class Draw(NamedTuple):
@@ -69,7 +67,7 @@ def _conditions(chain: Gibbs) -> Integers:
     votes, sizes = (
         np.bincount(each, minlength=chain.size) for each in (chain.modes[labels >= 0], chain.modes)
     )
-    earned = votes >= _NAMING_SHARE * sizes * np.mean(labels >= 0)
+    earned = votes >= NAMING_SHARE * sizes * np.mean(labels >= 0)
     for c in range(condition.max() + 1):
         earned[np.where(condition == c, votes, -1).argmax()] = True
     return np.where(earned, condition, -1)

@@ -132,4 +132,6 @@ def test_a_live_cluster_explains_what_it_needs(mosquitto, options, cause):
 def test_a_missing_extra_gives_its_install_command(logs, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, "lpha_adapters.cluster.client")
-    assert 'pip install ".[cluster]"' in lpha("replay", ROVER, logs[0], "--cluster", "local", status=2)
+    assert 'pip install "lpha-stream[cluster]"' in lpha(
+        "replay", ROVER, logs[0], "--cluster", "local", status=2
+    )

@@ -29,5 +29,5 @@ def test_a_file_of_noise_is_bad_input(tmp_path, suffix):
 def test_a_missing_extra_gives_its_install_command(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "lpha_adapters.logs.ulog", raising=False)
     monkeypatch.setitem(sys.modules, "pyulog", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[px4\]"'):
+    with pytest.raises(InputError, match=r'pip install "lpha-stream\[px4\]"'):
         opened(tmp_path, b"ULog", "flight.ulg")

@@ -106,7 +106,7 @@ def lpha(*arguments, status=0):
 def samples(n, model=ROVER, **options):
     run = simulate(Model.load(model), n, **options)
     table = np.column_stack([run.time, run.U, run.Y]).tolist()
-    return [dict(zip(("time", "voltage", "encoder"), row, strict=True)) for row in table]
+    return [dict(zip(("time", *run.model.inputs, *run.model.outputs), row, strict=True)) for row in table]
 
 
 def batches(rows, size):

@@ -24,13 +24,13 @@ def without_the_extra(*arguments):
 def test_a_missing_extra_gets_its_install_command(command):
     done = without_the_extra(*command.split())
     assert done.returncode == 2
-    assert done.stderr.endswith('needs an extra. In the checkout, run: pip install ".[web]"\n')
+    assert done.stderr.endswith('needs an extra. Run: pip install "lpha-stream[web]"\n')
 
 
 def test_the_demo_runs_without_the_extra_and_says_how_to_get_the_page():
     done = without_the_extra("demo", "--seconds", "0.5")
     assert done.returncode == 0
-    assert 'pip install ".[web]"' in done.stdout
+    assert 'pip install "lpha-stream[web]"' in done.stdout
 
 
 def test_the_demo_serves_its_fleet_at_the_address_that_it_prints():
