@@ -128,11 +128,23 @@ def _settled(a: Record, c: int) -> bool:
 
 
 @inlined
+def _is_lost(a: Record, c: int) -> bool:
+    """Whether input c should have had a reading in the oldest open tick."""
+    if a.regularity[c] > _PERIODIC and abs(a.clock - a.input_stamp[c]) > 1.5 * a.period[c] - a.dt:
+        return True
+    # Heavy losses blur a channel's rhythm. One that travels with the outputs is lost when they all are.
+    lost = a.intervals[c] > 0 and (a.regularity[c] <= _PERIODIC or a.period[c] < 1.5 * a.dt)
+    for o in range(len(a.input), len(a.period)):
+        lost &= math.isnan(a.value[a.head, o]) and a.newest_row[o] == a.newest_row[c]
+    return bool(lost)
+
+
+@inlined
 def _input_at_close(a: Record, c: int) -> float:
     """The input for the oldest open tick: its reading, or its last one, or NaN if a periodic one was lost."""
     if not math.isnan(a.value[a.head, c]):
         a.input[c], a.input_stamp[c] = a.value[a.head, c], a.stamp[a.head, c]
-    elif a.regularity[c] > _PERIODIC and abs(a.clock - a.input_stamp[c]) > 1.5 * a.period[c] - a.dt:
+    elif _is_lost(a, c):
         for ahead in range(1, min(a.open, _BRIDGE + 1)):
             following = a.value[_place_in_ring(a, ahead), c]
             if not math.isnan(following):

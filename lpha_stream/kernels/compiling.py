@@ -43,7 +43,7 @@ class _PartLibrary(_Library):
 
 
 class _KernelLibrary(_Library):
-    """Loops of unknown length are short here, so they are left as they are."""
+    """Loops of unknown length are short here, and faster if they are neither unrolled nor vectorised."""
 
     unrolls = False
 

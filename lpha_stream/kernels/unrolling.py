@@ -4,6 +4,7 @@ It only calls the general kernel, with each record's table of contents as a cons
 kernel, finds every size known, and unrolls its loops.
 """
 
+import hashlib
 from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
@@ -27,7 +28,7 @@ class _Shaped:
 class _ShapedType(types.Type):  # type: ignore[misc]
     def __init__(self, general: RecordType, contents: tuple[int, ...]) -> None:
         self.general, self.contents = general, contents
-        super().__init__(f"{general}_{hash(contents) % 2**64:x}")
+        super().__init__(f"{general}_{hashlib.sha256(repr(contents).encode()).hexdigest()[:16]}")
 
 
 @cache

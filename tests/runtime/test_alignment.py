@@ -43,6 +43,12 @@ def test_each_trouble_with_time_has_its_rule(times, outputs, counts):
     assert len(ticks.segments()) == 1 + counts.get("new_segment", 0)
 
 
+def test_an_input_that_changes_across_a_gap_is_unknown_even_after_heavy_losses():
+    times = np.cumsum(np.r_[np.ones(50), np.tile([2, 1, 3, 2], 5), 2])
+    ticks, _ = align(times, inputs=times == times[-1])
+    assert_array_equal(ticks.U[-5:, 0], [0, 0, 0, nan, 1])
+
+
 def test_a_redelivered_batch_is_dropped_but_a_log_played_twice_is_not():
     again = np.r_[0:300, 100:200, 300:400].astype(float)
     assert align(again, again, again)[1] == {"redelivered": 100}
