@@ -17,7 +17,7 @@ _CAP = 1.5  # times the threshold
 _IN_PLAY = 0.05  # the recent probability from which one mode alone may explain the residuals
 _MOST_WANDER = 2.0
 _RULED_OUT = 2.5  # spreads
-_OFFSET_PRIOR, _OFFSET_MEMORY = 5.0, 200.0  # samples
+_OFFSET_PRIOR, _OFFSET_MEMORY = 5.0, 128.0  # samples
 
 
 @inlined
@@ -109,6 +109,8 @@ def follow_residuals(d: Record, y: View, estimate: View, evidence: View) -> floa
     for o in range(len(d.score)):
         if d.leeway[o] and not math.isnan(y[o]) and max(d.score[o], together) < d.threshold:
             _learn_offset(d, o)
+        elif d.score[o] >= d.threshold and d.offset[o] * d.average[o, 1] > 0.0:
+            d.offset[o] = 0.0  # It was the start of the trouble.
     return max(worst, together)
 
 
