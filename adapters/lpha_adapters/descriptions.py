@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lpha_stream.model.behaviour import Behaviour, behaviours
+from lpha_stream.model.behaviour import Behaviour, behaviours, horizon
 from lpha_stream.model.model import Model
 
 _NOTABLE = 0.02  # the least relative difference worth a mention
@@ -23,16 +23,18 @@ def headline(model: Model) -> list[str]:
     lines = [
         f"{len(model.modes)} mode(s), for the conditions {', '.join(model.conditions)}.",
         f"{model.kind.capitalize()}, with {size}, at {model.dt:g} s a sample.",
-        f"Noise with occasional jolts (Student-t, {model.tails:g} degrees)."
+        f"Noise with occasional jolts, which count for little (tails {model.tails:g})."
         if model.tails
         else "Gaussian noise.",
     ]
     if model.discount < 1:
         lines.append(
-            f"It takes {1 / model.discount:.2g} samples to count as one, since neighbours are alike."
+            f"Slow to judge, since its errors last: {1 / model.discount:.3g} samples are as much evidence as one."
         )
     if model.cues:
-        lines.append("The outputs' levels and changes are cues to the condition, beside the dynamics.")
+        lines.append(
+            "It also tells the conditions apart by how high each output reads, and how much it jumps."
+        )
     if model.inputs:
         lines.append(f"Input delay: {model.input_delay} sample(s).")
     return lines + [f"Guard: {' and '.join(guard.when)}" for guard in model.guards if guard.when]
@@ -71,7 +73,8 @@ def describe(model: Model) -> dict[str, Any]:
         for guard, matrix in zip(model.guards, model.transitions, strict=True)
     ]
     general = ("kind", "version", "dt", "inputs", "outputs", "states", "input_delay", "tails", "discount")
-    return {name: getattr(model, name) for name in general} | {"modes": modes, "guards": guards}
+    found_here = {"horizon": horizon(model), "modes": modes, "guards": guards}
+    return {name: getattr(model, name) for name in general} | found_here
 
 
 def changes(old: Model, new: Model) -> list[str]:
@@ -122,8 +125,9 @@ def _differences(model: Model, before: Behaviour, after: Behaviour) -> list[str]
         quantities.append(
             (f"offset of {output}", before.offsets[o], after.offsets[o], 10 * before.noise[o] + shift)
         )
-    slowest = [each.time_constants[0] if len(each.time_constants) else 0.0 for each in (before, after)]
-    quantities.append(("slowest time constant", slowest[0], slowest[1], max(*slowest, 3 * model.dt)))
+    if math.isinf(horizon(model)):
+        slowest = [each.time_constants[0] if len(each.time_constants) else 0.0 for each in (before, after)]
+        quantities.append(("slowest time constant", slowest[0], slowest[1], max(*slowest, 3 * model.dt)))
     with np.errstate(all="ignore"):
         sizes = [
             (abs(np.float64(now) - was) / scale, f"{name} {_change(was, now)}")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lpha_adapters.logs import Log, Readings, open_log
+from lpha_adapters.logs.log import MissingField
 from lpha_adapters.mapping import Mapping
 from lpha_adapters.replay.labels import LabelTrack
 from lpha_stream.arrays import Array
@@ -41,10 +42,20 @@ def read_training(
 ) -> Training:
     """Without `dt`, the period is that of the fastest output."""
     logs = [open_log(path, mapping) for path in paths]
-    records = [_whole(log, [*inputs, *outputs], label, rows, dt) for log in logs]
+    records, unlabelled = [], []
+    for log in logs:
+        try:
+            records.append(_whole(log, [*inputs, *outputs], label, rows, dt))
+        except MissingField as error:  # If it is a channel that is missing, this fails in the same way.
+            record = _whole(log, [*inputs, *outputs], None, rows, dt)
+            records.append(record._replace(labels=np.full(len(record.time), "")))
+            unlabelled.append(error)
+    if len(unlabelled) == len(logs):
+        raise unlabelled[0]
     training = Training(
         dt or fastest_period([(each.time, each.values[:, len(inputs) :]) for each in records])
     )
+    training.warnings += [f"{error} Its conditions count as unknown." for error in unlabelled]
     if not dt and not any(log.has_time for log in logs):
         training.warnings.append("The logs have no time, so a row counts as one second. Give --dt or --time.")
     for log, record in zip(logs, records, strict=True):

@@ -23,7 +23,7 @@ _WANDER = 10.0  # times the variance that independent samples would leave in a w
 _UNSEEN_OFFSET = 12.0  # times the error of the logs' mean residual
 _MOST_LEEWAY = 1.0  # standard deviations
 _MOST_RESIDUALS, _STRETCHES = 30_000_000, 8  # Longer logs are sampled, in so many stretches to a fold.
-_POOLING_COST = 1.5  # the most by which pooling the modes may enlarge the residuals
+_POOLING_COST = 1.9  # the most by which pooling the modes may widen the main statistic
 
 _MEANS = len(MEAN_RATES)
 _IS_SIZE = np.arange(STATISTICS) >= _MEANS
@@ -75,18 +75,18 @@ def _centred(model: Model, ideal: Calibration, held_out: HeldOut) -> Calibration
     """Settles what the residuals are taken from, their usual size, and how far a run's own mean may be out."""
 
     def sums(pooled: bool) -> Array:
-        """(4, stretches, outputs): of 1, the weighted residual, and the plain one's size and square."""
-        tables = (table.T[:2] for table in _traces(model, ideal._replace(pooled=pooled), held_out))
-        return np.stack([np.nansum([0 * r + 1, w, np.abs(r), r * r], axis=2) for r, w in tables], axis=1)
+        """(4, stretches, outputs): of 1, the weighted residual, the plain one's size, and the main average²."""
+        tables = (
+            table.T[[0, 1, 2 + _MAIN]] for table in _traces(model, ideal._replace(pooled=pooled), held_out)
+        )
+        return np.stack([np.nansum([0 * r + 1, w, np.abs(r), a * a], axis=2) for r, w, a in tables], axis=1)
 
     found = sums(False)
     # Modes that only bend to a real robot's roughness would bend to a fault too. Together, they cannot.
-    if (
-        model.tails
-        and len(model.modes) > 1
-        and (together := sums(True))[3].sum() < _POOLING_COST**2 * found[3].sum()
-    ):
-        found, ideal = together, ideal._replace(pooled=True)
+    if model.tails and len(model.modes) > 1:
+        together = sums(True)
+        if together[3].sum() < _POOLING_COST**2 * found[3].sum():
+            found, ideal = together, ideal._replace(pooled=True)
     samples, totals, sizes, _ = found
     all_samples = samples.sum(axis=0).clip(1)
     # Each run of a real robot has offsets of its own. Short logs cannot show how large those get.

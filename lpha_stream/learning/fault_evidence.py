@@ -10,6 +10,7 @@ from lpha_stream.learning.segments import runs
 from lpha_stream.model.model import Calibration, Model
 
 _LEVELS = np.geomspace(1, 6, 13)  # times the evidence that independent samples would need
+_MARGIN_COST = 0.25  # mistakes
 _SETTLINGS = (0.0, 25.0, 50.0)  # samples
 
 
@@ -22,8 +23,10 @@ def for_faults(model: Model, calibration: Calibration, held_out: HeldOut) -> Cal
     trials = [[calibration._replace(fault=level, settling=each) for level in levels] for each in _SETTLINGS]
     mistakes = [[_mistakes(model, trial, held_out) for trial in row] for row in trials]
     # A few logs give a ragged count, so neighbouring levels vote.
-    row, column = divmod(int(convolve1d(mistakes, [1, 2, 3, 2, 1], mode="nearest").argmin()), len(levels))
-    return trials[row][column]
+    voted = convolve1d(mistakes, np.array([1, 2, 3, 2, 1]) / 9, mode="nearest")
+    row = int(voted.min(axis=1).argmin())
+    # Longer runs will go further than these did, so a margin is taken where it costs little delay.
+    return trials[row][int(np.flatnonzero(voted[row] <= voted.min() + _MARGIN_COST)[-1])]
 
 
 def _mistakes(model: Model, calibration: Calibration, held_out: HeldOut) -> float:

@@ -1,5 +1,6 @@
 """A model's modes in an engineer's terms, none of which depends on the basis of the states."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +9,16 @@ from lpha_stream.arrays import Array, diagonal
 from lpha_stream.model.model import Model
 
 _SETTLING = 300  # samples, for the Kalman filter's variance
+_HARDLY_SETTLES, _HORIZON = 0.999, 100  # the size of a pole, and samples
 _INSTANT = 0.01  # A pole this small has died out within one sample.
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """Of one mode. The gains and offsets are NaN if its outputs never settle."""
+    """Of one mode. The gains and offsets are read at the `horizon`."""
 
-    gains: Array  # (outputs, inputs), in the steady state
-    offsets: Array  # (outputs,): where they settle with every input at zero
+    gains: Array  # (outputs, inputs)
+    offsets: Array  # (outputs,): where they go with every input at zero
     time_constants: Array  # seconds, slowest first; infinite for a pole that does not decay
     noise: Array  # (outputs,): the standard deviation of a prediction one sample ahead
     share: float  # of the time
@@ -24,7 +26,7 @@ class Behaviour:
 
 
 def behaviours(model: Model) -> list[Behaviour]:
-    noise, share = _prediction_noise(model), _shares(model)
+    noise, share, states = _prediction_noise(model), _shares(model), _states_at_horizon(model)
     with np.errstate(divide="ignore"):
         dwell = model.dt / (1 - diagonal(model.transitions))
     found = []
@@ -33,16 +35,30 @@ def behaviours(model: Model) -> list[Behaviour]:
         sizes = np.sort(np.abs(poles[(poles.imag >= 0) & (np.abs(poles) > _INSTANT)]))[::-1]
         decays = sizes < 1 - 1e-9
         time_constants = np.where(decays, -model.dt / np.log(np.where(decays, sizes, 0.5)), np.inf)
-        steady = np.full((len(model.outputs), len(model.inputs) + 1), np.nan)
-        if decays.all():
-            settled = np.linalg.solve(
-                np.eye(len(poles)) - model.A[k], np.column_stack([model.B[k], model.b[k]])
-            )
-            steady = model.C[k] @ settled + np.column_stack([model.D[k], model.d[k]])
+        steady = model.C[k] @ states[k] + np.column_stack([model.D[k], model.d[k]])
         found.append(
             Behaviour(steady[:, :-1], steady[:, -1], time_constants, noise[k], float(share[k]), dwell[:, k])
         )
     return found
+
+
+def horizon(model: Model) -> float:
+    """The seconds after which gains and offsets are read: infinite, unless some mode hardly settles.
+
+    Where a slow output such as a temperature ends up, the logs never showed, and it would dwarf all else.
+    """
+    return math.inf if np.abs(np.linalg.eigvals(model.A)).max() < _HARDLY_SETTLES else _HORIZON * model.dt
+
+
+def _states_at_horizon(model: Model) -> Array:
+    """(modes, states, inputs + 1): the effect of each input, and where the states are without any."""
+    drive = np.concatenate([model.B, model.b[..., None]], axis=2)
+    if math.isinf(horizon(model)):
+        return np.asarray(np.linalg.solve(np.eye(len(model.states)) - model.A, drive), float)
+    states = np.concatenate([0 * model.B, model.mu[..., None]], axis=2)
+    for _ in range(_HORIZON):
+        states = np.clip(model.A @ states + drive, -1e100, 1e100)
+    return np.asarray(states)
 
 
 def step_responses(model: Model, samples: int) -> Array:

@@ -122,8 +122,7 @@ class Watch:
             )
             healthy = np.where([not mode.fault for mode in model.modes], evidence.predicted[t], -1)
             blame = np.abs(d.alone[healthy.argmax(), :, 0])
-            probability = evidence.estimates.probabilities[t, model.condition_of_mode == key - FAULTS].sum()
-            reason = f"This fault is {probability:.0%} likely. It shows most in {{}}."
+            reason = "The readings are those of this fault. It shows most in {}."
         observed = np.where(np.isfinite(y), y, d.last[len(model.inputs) :])
         culprits = tuple(
             Culprit(model.outputs[o], _number(expected[o]), _number(observed[o]))

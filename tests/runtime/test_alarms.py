@@ -3,7 +3,7 @@ import pytest
 
 from lpha_stream import Alarm, Monitor, Refit, TimedEstimates, fit, simulate
 from lpha_stream.inference.detector import ideal_calibration
-from tests.plants import NAMES, of_type, plant, readings, watched
+from tests.plants import NAMES, autoregression, of_type, plant, readings, watched
 
 WHEEL = plant("sticky-wheel")
 
@@ -113,6 +113,13 @@ def test_a_small_shift_of_many_outputs_together_raises_unknown():
     together, singly = (alarms(each, time, Y, refit=False) for each in (model, apart))
     assert all(alarm.start % 1000 > 940 for alarm in together)
     assert len(together) > 15 > 3 * len(singly)
+
+
+def test_modes_that_really_differ_are_not_pooled():
+    truth = autoregression().replace(tails=4.0)
+    drawn = simulate(truth, 6000)
+    model = fit(drawn.Y, drawn.U).model
+    assert (bool(model.tails), len(model.modes), model.calibration.pooled) == (True, 2, False)
 
 
 def test_evidence_for_a_fault_counts_less_while_a_run_settles():

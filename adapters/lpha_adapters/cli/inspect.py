@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from lpha_adapters.cli import options
 from lpha_adapters.cli.terminal import say, say_counts, say_json, say_table, warn
@@ -18,26 +15,32 @@ _NAMED = 3
 
 
 def inspect(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A table, a bag or a flight log.")],
+    logs: options.Logs,
     maps: options.Maps = None,
     time: options.Time = None,
     as_json: options.Json = False,
 ) -> None:
-    """List a log's channels, with their rates, ranges, gaps and oddities."""
+    """List each log's channels, with their rates, ranges, gaps and oddities."""
     from lpha_adapters.logs import open_log
     from lpha_adapters.logs.first_fit import first_fit
     from lpha_adapters.logs.survey import survey
     from lpha_adapters.mapping import Mapping
 
-    opened = open_log(log, Mapping.from_options(maps, time))
-    found = survey(opened)
-    command = first_fit(opened, found)
-    for warning in found.warnings:
-        warn(warning)
-    if as_json:
-        say_json({"log": str(log), "time": opened.time_source, **asdict(found), "fit": command})
-    else:
+    mapping, documents = Mapping.from_options(maps, time), []
+    for number, log in enumerate(logs):
+        opened = open_log(log, mapping)
+        found = survey(opened)
+        command = first_fit(opened, found)
+        for warning in found.warnings:
+            warn(warning)
+        if as_json:
+            documents.append({"log": str(log), "time": opened.time_source, **asdict(found), "fit": command})
+            continue
+        if number:
+            say()
         _show(opened, found, command)
+    if as_json:
+        say_json(documents[0] if len(logs) == 1 else {"logs": documents})
 
 
 def _show(log: "Log", found: "Survey", command: str | None) -> None:

@@ -1,6 +1,7 @@
 """`lpha replay`: logs through the same path as live data."""
 
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -132,13 +133,22 @@ def _show(summary: dict[str, Any], conditions: tuple[str, ...]) -> None:
     say_counts(summary["counts"])
     for alarm in alarms[:_LISTED_ALARMS]:
         where = f"{alarm['log']}, " if "logs" in summary else ""
-        end = "the end" if alarm["end"] is None else f"{alarm['end']:.2f} s"
+        end = "the end" if alarm["end"] is None else _moment(alarm["end"])
         what = " ".join(filter(None, (alarm["kind"], alarm["condition"])))
-        say(f"  {where}{alarm['start']:.2f} s to {end}: {what}. {alarm['reason']}")
+        say(f"  {where}{_moment(alarm['start'])} to {end}: {what}. {alarm['reason']}")
     if len(alarms) > _LISTED_ALARMS:
         say(f"  and {len(alarms) - _LISTED_ALARMS:,} more; --json lists them all.")
     if summary.get("labelled"):
         _show_scores(summary, conditions)
+
+
+def _moment(time: float) -> str:
+    """A count of seconds since 1970 reads better as a date."""
+    from lpha_adapters.timestamps import EPOCH_SECONDS
+
+    if EPOCH_SECONDS[0] <= time < EPOCH_SECONDS[1]:
+        return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S.%f}"[:-4] + " UTC"
+    return f"{time:.2f} s"
 
 
 def _show_scores(summary: dict[str, Any], conditions: tuple[str, ...]) -> None:

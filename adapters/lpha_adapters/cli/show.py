@@ -45,6 +45,10 @@ def show(
             ]
         )
     )
+    if math.isfinite(horizon := description["horizon"]):
+        say(
+            f"Some outputs are slow to settle, or never do. Gains and offsets are those after {horizon:.3g} s."
+        )
     for mode in description["modes"]:
         _show_mode(mode, model.inputs, model.states)
     for guard in description["guards"] if len(model.modes) > 1 else []:
@@ -66,14 +70,12 @@ def _show_mode(mode: dict[str, Any], inputs: tuple[str, ...], states: tuple[str,
     say(
         f" Time constants: {', '.join(map(_seconds, mode['time_constants'][:_TIME_CONSTANTS])) or 'under one sample'}"
     )
-    if not all(map(math.isfinite, mode["time_constants"])):
-        say(" It is unstable, or it integrates: some of its states never settle.")
     if len(mode["uses"]) < len(states):
         say(f" Driven only by: {', '.join(mode['uses']) or 'its inputs'}")
     if mode["differences"]:
         say(f" Against {mode['compared_with']}: {'; '.join(mode['differences'])}")
     rows = [
-        [name, *map(_number, (*gains.values(), mode["offsets"][name], mode["noise"][name]))]
+        [name, *(f"{x:.4g}" for x in (*gains.values(), mode["offsets"][name], mode["noise"][name]))]
         for name, gains in mode["gains"].items()
     ]
     say_table(["output", *(f"gain from {name}" for name in inputs), "offset", "noise"], rows)
@@ -81,7 +83,3 @@ def _show_mode(mode: dict[str, Any], inputs: tuple[str, ...], states: tuple[str,
 
 def _seconds(value: float) -> str:
     return f"{value:.3g} s" if math.isfinite(value) else "unlimited"
-
-
-def _number(value: float) -> str:
-    return f"{value:.4g}" if math.isfinite(value) else "never settles"

@@ -22,6 +22,10 @@ STUCK_ROWS = 10  # So many rows with one time, and no other, mean that the clock
 _SUSPECT_STEP = 2.0  # Seconds. Whole steps this long are more often ticks of a finer clock.
 
 
+class MissingField(InputError):
+    """A log has nothing by the name that was asked for."""
+
+
 class Readings(NamedTuple):
     """A block of rows, in the order in which they were logged."""
 
@@ -123,7 +127,9 @@ class Log(ABC):
     def _unknown(self, name: str, known: Sequence[str] | None = None) -> InputError:
         field = self.mapping.sources(name)[-1].field
         purpose = "" if field == name else " for time" if name == TIME else f" for the channel {name!r}"
-        return self.error(f"there is no {field!r}{purpose}. {suggest(field, known or self.channels)}")
+        return MissingField(
+            f"{self.path}: there is no {field!r}{purpose}. {suggest(field, known or self.channels)}"
+        )
 
     def _warn_of_stand_in(self, name: str, used: str | None = None) -> None:
         self.warn(f"there is no {self.mapping.texts[name]!r}, so {used or name!r} is read as it is.")

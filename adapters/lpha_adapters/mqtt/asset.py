@@ -161,7 +161,8 @@ class Asset:
                     self.news.tell(event.as_dict())
                     self._keep(self._recorder.mark(event) if event.end is None else [])
                     reason = f" {event.reason}" if event.end is None else ""
-                    log.warning("%s: %s alarm %s.%s", self.name, event.kind, event.state, reason)
+                    kind = f"{event.kind} {event.condition!r}" if event.condition else event.kind
+                    log.warning("%s: %s alarm %s.%s", self.name, kind, event.state, reason)
                 case RefitJob():
                     self._request_refit(event)
                 case Refit():

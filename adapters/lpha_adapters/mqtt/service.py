@@ -5,6 +5,7 @@ link → inbox → fleet → intake → asset (Monitor) → reporter → outbox 
 """
 
 import asyncio
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -26,6 +27,8 @@ from lpha_adapters.mqtt.refits import Refits
 from lpha_adapters.mqtt.reporter import Reporter
 from lpha_adapters.mqtt.topics import Topics
 from lpha_adapters.state.directory import StateDirectory
+
+log = logging.getLogger("lpha")
 
 # In seconds:
 _READING, _WORKING = 0.03, 0.01  # the longest that each goes on while the other waits
@@ -67,6 +70,7 @@ class Service:
                     keeping = tasks.create_task(keeper.run())
                     workers.append(tasks.create_task(answer_requests(self.fleet, keeper)))
                 await stop.wait()
+                log.info("Stopping, once what has arrived is estimated and saved.")
                 self.link.stop_receiving()
                 await _until(lambda: not self.inbox.filled.is_set(), _DRAINING)
                 for worker in workers:

@@ -36,7 +36,10 @@ class StateDirectory:
             raise InputError(f"Several services know {asset!r}. Choose one with --state-dir:{listed}")
         if not found:
             known = [name for each in searched for name in each.assets(idle_too=True)]
-            raise InputError(f"{given or _defaults()} has no state of {asset!r}. {suggest(asset, known)}")
+            hint = (
+                suggest(asset, known) if known else "Give the --state-dir or --config that the service has."
+            )
+            raise InputError(f"{given or _defaults()} has no state of {asset!r}. {hint}")
         return found[0]
 
     @property

@@ -65,3 +65,21 @@ def test_the_huskys_gyro_is_modelled_from_its_bag(lpha, real_data, axis, explain
     assert found["dt"] == pytest.approx(1 / 30, rel=0.02)
     assert any("'turn' explains nothing" in warning for warning in found["warnings"]) != explained
     assert lpha("replay", "model.json", bag, "--json").json["samples"] > 0.95 * found["samples"]
+
+
+def test_a_log_without_the_labels_counts_as_unlabelled_unless_all_are(lpha, log):
+    pl.read_csv(log).drop("label").write_csv("plain.csv")
+    options = *CHANNELS, "--labels", "label", "-o", "model.json", "--json"
+    found = lpha("fit", log, "plain.csv", *options).json
+    assert (found["samples"], found["conditions"]) == (4000, ["nominal", "stuck"])
+    assert "count as unknown" in found["warnings"][0]
+    assert "there is no 'label'" in lpha("fit", "plain.csv", *options, status=2).err
+    assert [each["rows"] for each in lpha("inspect", log, "plain.csv", "--json").json["logs"]] == [2000] * 2
+
+
+def test_show_reads_the_gains_of_an_integrator_after_a_hundred_samples(lpha):
+    model = plant("rover")
+    model.replace(A=[[[0, 0], [0, 1]]] * 2).save("odometer.json")
+    shown = lpha("show", "odometer.json", "--json").json
+    assert shown["horizon"] == 1.0
+    assert shown["modes"][0]["gains"]["encoder"]["voltage"] == pytest.approx(100 * model.B[0, 1, 0])
