@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import io
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -61,7 +60,5 @@ def main(name: str, tables: dict[str, Callable[[], None]]) -> None:
             tables[table]()
         print(printed.getvalue(), end="", flush=True)
         if options.write:
-            before, _, after = re.split(
-                f"(?s)(?<=<!-- {name} {table} -->\n)(.*?)(?=\n<!-- end -->)", page.read_text()
-            )
-            page.write_text(before + printed.getvalue() + after)
+            before, marker, rest = page.read_text().partition(f"<!-- {name} {table} -->\n")
+            page.write_text(before + marker + printed.getvalue() + rest[rest.index("\n<!-- end -->") :])

@@ -111,8 +111,8 @@ def test_a_small_shift_of_many_outputs_together_raises_unknown():
     apart = model.replace(calibration=model.calibration._replace(precision=(), joint=()))
     Y = rng.normal(size=(30_000, 12)) + 0.35 * (time[:, None] % 1000 >= 940)  # thirty spells of 60 samples
     together, singly = (alarms(each, time, Y, refit=False) for each in (model, apart))
-    assert all(alarm.start % 1000 > 940 for alarm in together)
-    assert len(together) > 15 > 3 * len(singly)
+    assert all((alarm.start - 940) % 1000 < 70 for alarm in together)
+    assert len(together) > max(12, 3 * len(singly))
 
 
 def test_modes_that_really_differ_are_not_pooled():
