@@ -143,8 +143,8 @@ def fleet(bench: Bench) -> Figures:
 
 
 def windows(bench: Bench) -> Figures:
-    """1,000 assets, until the refit window of each is full."""
-    yield from _steady(bench, assets=1000, rate=0.2, batch=1000, seconds=60)
+    """1,000 assets, until the refit window of each has been filled twice."""
+    yield from _steady(bench, assets=1000, rate=0.2, batch=1000, seconds=100)
 
 
 def soak(bench: Bench) -> Figures:

@@ -18,7 +18,7 @@ from lpha_stream.runtime.alignment import Aligner, Ticks
 from lpha_stream.runtime.checkpoint import Checkpoint, Parts, write_checkpoint
 from lpha_stream.runtime.events import Detail, Event, Notice, TimedEstimates
 from lpha_stream.runtime.packing import reading
-from lpha_stream.runtime.refit import Refit, compile_refits
+from lpha_stream.runtime.refit import Refit, RefitJob, compile_refits
 from lpha_stream.runtime.settings import Settings
 from lpha_stream.runtime.upkeep import Upkeep
 from lpha_stream.runtime.watch import Watch
@@ -104,6 +104,10 @@ class Monitor:
         """Estimates every sample that is still waiting for later ones, as at the end of a log."""
         events = self._process(self._aligner.expire())
         return events + self._publish(self._waiting.part(0, 0), self._engine.drain(self._engine.columns()))
+
+    def refit_job(self) -> RefitJob | None:
+        """A job on the latest samples, in place of one that had to wait. None while refits are paused."""
+        return self._upkeep.job(self.model, self.alarms)
 
     def accept(self, refit: Refit) -> list[Event]:
         """Takes the outcome of a job. A better model is swapped in, and the belief carries on."""
@@ -194,7 +198,8 @@ class Monitor:
                 self._upkeep.window.cut()
             while len(segment.rows) >= (due := self._upkeep.ticks_to_refit):
                 events += self._estimate(segment.part(None, due))
-                if job := self._upkeep.job(self.model, self.alarms):
+                self._upkeep.schedule_next()
+                if job := self.refit_job():
                     events += self.accept(job.run()) if self._inline else [job]
                 segment = segment.part(due, None)
             events += self._estimate(segment)

@@ -53,10 +53,12 @@ class Upkeep:
         """Drops the samples since an alarm's likely onset, and as many again: the onset is noticed late."""
         self.window.cut(2 * ticks)
 
-    def job(self, model: Model, alarms: list[Alarm]) -> RefitJob | None:
-        """The refit that is due now, unless refits are paused."""
-        self.overruled, self.awaited = False, not self.paused(alarms)
+    def schedule_next(self) -> None:
         self.ticks_to_refit, self.interval = self.interval, min(2 * self.interval, self._settings.refit_every)
+
+    def job(self, model: Model, alarms: list[Alarm]) -> RefitJob | None:
+        """A refit of the window as it is now, unless refits are paused."""
+        self.overruled, self.awaited = False, not self.paused(alarms)
         return (
             None
             if self.paused(alarms)

@@ -35,7 +35,7 @@ class Asset:
         intake: Intake,
         start: Start,
         reporter: Reporter,
-        request_refit: Callable[[RefitJob], None],
+        request_refit: Callable[[], None],
         store: Store | None,
     ) -> None:
         self.name, self.intake, self.monitor, self.reporter = intake.name, intake, start.monitor, reporter
@@ -164,7 +164,7 @@ class Asset:
                     kind = f"{event.kind} {event.condition!r}" if event.condition else event.kind
                     log.warning("%s: %s alarm %s.%s", self.name, kind, event.state, reason)
                 case RefitJob():
-                    self._request_refit(event)
+                    self._request_refit()
                 case Refit():
                     self._note_refit(event)
                 case Notice():

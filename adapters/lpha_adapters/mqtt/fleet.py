@@ -21,7 +21,7 @@ from lpha_adapters.mqtt.reporter import Reporter
 from lpha_adapters.mqtt.topics import check_name
 from lpha_adapters.state.recall import Start, recall
 from lpha_stream.errors import InputError
-from lpha_stream.runtime.refit import Refit, RefitJob
+from lpha_stream.runtime.refit import Refit
 
 log = logging.getLogger("lpha")
 
@@ -157,8 +157,9 @@ class Fleet:
         del self.assets[asset.name], self._health_due[asset.name]
         return self.health.pop(asset.name)
 
-    def _refit(self, name: str, job: RefitJob) -> None:
-        self._refits.submit(name, job, partial(self._deliver, self.assets[name]))
+    def _refit(self, name: str) -> None:
+        asset = self.assets[name]
+        self._refits.submit(name, asset.monitor.refit_job, partial(self._deliver, asset))
 
     def _deliver(self, asset: Asset, refit: Refit) -> None:
         if self.assets.get(asset.name) is asset:

@@ -1,9 +1,10 @@
-"""Refits take turns on one thread."""
+"""Refits take turns on one thread. A job is made when its turn comes, so that none holds old samples."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from lpha_stream.runtime.refit import Refit, RefitJob
 
@@ -12,17 +13,24 @@ log = logging.getLogger("lpha")
 _PAUSE = 0.1  # seconds
 
 
+class _Request(NamedTuple):
+    make: Callable[[], RefitJob | None]
+    deliver: Callable[[Refit], None]
+
+
 class Refits:
     def __init__(self) -> None:
-        self._waiting: dict[str, tuple[RefitJob, Callable[[Refit], None]]] = {}
+        self._waiting: dict[str, _Request] = {}
         self._has_work = asyncio.Event()
 
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def submit(self, asset: str, job: RefitJob, deliver: Callable[[Refit], None]) -> None:
-        """A job replaces the asset's waiting one, and takes its place in the queue."""
-        self._waiting[asset] = job, deliver
+    def submit(
+        self, asset: str, make: Callable[[], RefitJob | None], deliver: Callable[[Refit], None]
+    ) -> None:
+        """An asset that is waiting already keeps its place."""
+        self._waiting[asset] = _Request(make, deliver)
         self._has_work.set()
 
     def withdraw(self, asset: str) -> None:
@@ -35,8 +43,9 @@ class Refits:
                 if paused():
                     await asyncio.sleep(_PAUSE)
                 elif self._waiting:
-                    job, deliver = self._waiting.pop(next(iter(self._waiting)))
-                    deliver(await loop.run_in_executor(thread, _attempt, job))
+                    make, deliver = self._waiting.pop(next(iter(self._waiting)))
+                    if job := make():
+                        deliver(await loop.run_in_executor(thread, _attempt, job))
                 else:
                     self._has_work.clear()
         finally:
