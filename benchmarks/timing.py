@@ -35,10 +35,13 @@ def race(
 
 def row(*cells: object) -> None:
     """One line of a Markdown table."""
-    print(
-        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
-        flush=True,
-    )
+    print(f"| {' | '.join(map(_cell, cells))} |", flush=True)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def header(*titles: str) -> None:

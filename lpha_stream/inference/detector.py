@@ -8,6 +8,7 @@ import numpy as np
 from lpha_stream.arrays import Array
 from lpha_stream.inference import scales
 from lpha_stream.kernels import detection
+from lpha_stream.kernels.filtering import LARGEST_RESIDUAL
 from lpha_stream.kernels.records import Record
 from lpha_stream.kernels.residuals import MEAN_RATES, RATES, SIZE_RATES, STATISTICS
 from lpha_stream.model.model import Calibration, Model
@@ -45,6 +46,23 @@ def ideal_calibration(model: Model, false_alarms_per_hour: float = FALSE_ALARMS_
         spread=(tuple(spread.tolist()),) * len(model.outputs),
         middle=(0.0,) * len(model.outputs),
         wander=(0.0,) * len(model.outputs),
+    )
+
+
+def default_calibration(model: Model) -> Calibration:
+    """For a model that `fit` did not calibrate. Student-t residuals are larger than the ideal ones."""
+    ideal = ideal_calibration(model)
+    if not model.tails:
+        return ideal
+    from scipy.special import stdtrit
+
+    sizes = stdtrit(model.tails, np.linspace(0.5, 1, 2000, endpoint=False)).clip(max=LARGEST_RESIDUAL)
+    spread = np.array(ideal.spread[0]) * np.sqrt(np.mean(sizes**2))
+    spread[len(MEAN_RATES) :] *= SKEW
+    centre = sizes.mean() * (np.array(ideal.centre[0]) > 0)
+    return ideal._replace(
+        centre=(tuple(centre.tolist()),) * len(model.outputs),
+        spread=(tuple(spread.tolist()),) * len(model.outputs),
     )
 
 

@@ -23,23 +23,19 @@ _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no
 
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
+    """Whoever links one gets its code unoptimised, and so each kernel is optimised once, as a whole."""
+
     def _optimize_functions(self, module: Any) -> None:
-        """Nothing is optimised until a whole kernel is linked."""
         module.data_layout = self._codegen._data_layout
-
-
-class _PartLibrary(_Library):
-    """Leaves optimising and machine code to the kernel that links it, which halves the time to compile."""
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
-        for module, linkage in (
-            (self._shared_module, "linkonce_odr"),
-            (self._final_module, "available_externally"),
-        ):
-            for function in module.functions:
-                if not function.is_declaration and function.linkage.name != "internal":
-                    function.linkage = linkage
+        _relink(self._shared_module, ("external",), "linkonce_odr")
+        self._finish(self._final_module)
+
+    def _finish(self, module: Any) -> None:
+        """A part of a kernel gets no machine code of its own."""
+        _relink(module, ("external", "linkonce_odr"), "available_externally")
 
 
 class _KernelLibrary(_Library):
@@ -47,21 +43,23 @@ class _KernelLibrary(_Library):
 
     unrolls = False
 
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage.name == "linkonce_odr":
-                function.linkage = "internal"
-                if self.unrolls:
-                    function.add_function_attribute("alwaysinline")
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
+    def _finish(self, module: Any) -> None:
+        _relink(module, ("linkonce_odr",), "internal")
+        options = llvm.create_pipeline_tuning_options(speed_level=3 if self.unrolls else 2)
         options.loop_vectorization = options.loop_interleaving = False
         options.loop_unrolling = self.unrolls
         passes = llvm.create_pass_builder(self._codegen._tm, options)
-        passes.getModulePassManager().run(self._final_module, passes)
+        passes.getModulePassManager().run(module, passes)
 
 
 class _UnrollingLibrary(_KernelLibrary):
     unrolls = True
+
+
+def _relink(module: Any, old: tuple[str, ...], new: str) -> None:
+    for function in module.functions:
+        if not function.is_declaration and function.linkage.name in old:
+            function.linkage = new
 
 
 def _options(library: type, **more: Any) -> dict[str, Any]:
@@ -74,7 +72,7 @@ def _options(library: type, **more: Any) -> dict[str, Any]:
     return {**_OPTIONS, **more, "pipeline_class": Pipeline}
 
 
-_PART = _options(_PartLibrary, no_cpython_wrapper=True)
+_PART = _options(_Library, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:

@@ -1,7 +1,7 @@
-"""A kernel for one shape: up to twice as fast, for about half a second of compiling.
+"""A kernel for one shape: up to twice as fast, for under a second of compiling.
 
-It only calls the general kernel, with each record's table of contents as a constant. LLVM inlines that
-kernel, finds every size known, and unrolls its loops.
+It only calls the general kernel, with each record's table of contents as a constant. LLVM then finds
+every size known, and unrolls the loops.
 """
 
 import hashlib

@@ -16,7 +16,7 @@ from lpha_stream.learning.em import MOSTLY_COMPLETE
 from lpha_stream.learning.growth import Growth
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import filled, noise_floor
-from lpha_stream.learning.segments import Segment, spread_over
+from lpha_stream.learning.segments import SEARCHED_SAMPLES, Segment, spread_over
 from lpha_stream.learning.structure import CrossValidation, Structure
 from lpha_stream.learning.switching import Learner, Switching, expect, learner, typical_weights
 from lpha_stream.model.autoregression import own_terms, state_space
@@ -27,7 +27,6 @@ MOST_MODES, _MOST_FOR_A_CONDITION, _MOST_FOR_THE_USUAL = 10, 3, 6
 _PRICE_OF_A_MODE = 0.03  # in log-likelihood for each sample
 _MOSTLY_LABELLED = 0.5
 _REAL_DATA_FIRMNESS = 8.0  # Neighbouring samples of a real robot are alike, so the prior must count for more.
-_MOST_SAMPLES, _STRETCHES = 60_000, 60  # for the search; EM then runs on all
 NAMING_SHARE = 0.2  # of the labelled samples that it would have by chance, for a mode to take a name
 
 
@@ -40,7 +39,7 @@ def discover(
     notes: list[str],
 ) -> Model:
     """Adds to the notes whatever the logs could not support."""
-    some = spread_over(segments, _MOST_SAMPLES, _STRETCHES) if not conditions else segments
+    some = spread_over(segments, SEARCHED_SAMPLES) if not conditions else segments
     floor = noise_floor(some)
     if design(some, Lags(2, 2)).complete.mean() < MOSTLY_COMPLETE:
         # The modes are found from the outputs that are mostly there. EM then learns the others.

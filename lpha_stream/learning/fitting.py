@@ -23,7 +23,7 @@ from lpha_stream.learning.kinds import best_kind
 from lpha_stream.learning.maximisation import freedom, weak_prior
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import prepare
-from lpha_stream.learning.segments import Segment, count, runs
+from lpha_stream.learning.segments import SEARCHED_SAMPLES, Segment, count, runs, spread_over
 from lpha_stream.learning.thresholds import learn_guards, without_guards
 from lpha_stream.learning.weighing import weighed
 from lpha_stream.model.checks import check_distinct, check_sizes
@@ -139,6 +139,10 @@ class _Fit:
             model = learn_guards(model, self.segments, on_states, self.progress)
         # With labels and heavy tails, discovery has seen every sample. More EM would only shed its prior.
         finished = not init and self.conditions and model.tails
+        if not (init or self.conditions) and count(self.segments) > 2 * SEARCHED_SAMPLES:
+            model = replace(self, segments=spread_over(self.segments, SEARCHED_SAMPLES))._refine(model, free)[
+                0
+            ]
         model, samples, history = self._refine(model, free, 0 if finished else None)
         model = self._calibrated(self._named(model, samples), free)
         return FitResult(model, history, count(self.segments), self.notes)

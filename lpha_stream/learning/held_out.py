@@ -11,7 +11,7 @@ from lpha_stream.inference.estimates import Evidence
 from lpha_stream.learning.climbing import Stopping
 from lpha_stream.learning.em import refine
 from lpha_stream.learning.maximisation import Freedom, weak_prior
-from lpha_stream.learning.segments import Segment, between, count
+from lpha_stream.learning.segments import SEARCHED_SAMPLES, Segment, between, count, spread_over
 from lpha_stream.learning.structure import FOLDS
 from lpha_stream.model.model import Model
 
@@ -40,4 +40,5 @@ def cross_fit(model: Model, segments: Sequence[Segment], free: Freedom, pool: Ex
 
 def _without(model: Model, free: Freedom, parts: list[list[Segment]], f: int) -> Fold:
     others = [segment for g, part in enumerate(parts) if g != f for segment in part]
+    others = list(spread_over(others, SEARCHED_SAMPLES))
     return Fold(refine(model, others, weak_prior(model, len(model.outputs) + 1), free, _REFIT)[0], parts[f])

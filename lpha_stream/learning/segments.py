@@ -11,6 +11,8 @@ from lpha_stream.inference.estimates import Estimates, Evidence
 from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model
 
+SEARCHED_SAMPLES = 60_000
+"""Of longer logs, so many are enough for all but the last iterations of EM."""
 _PARKED = 20  # samples without the least change
 
 
@@ -53,7 +55,7 @@ def between(segments: Sequence[Segment], start: int, stop: int) -> list[Segment]
     return [part for part in parts if len(part.Y)]
 
 
-def spread_over(segments: Sequence[Segment], samples: int, stretches: int) -> Sequence[Segment]:
+def spread_over(segments: Sequence[Segment], samples: int, stretches: int = 60) -> Sequence[Segment]:
     """At most this many samples, in so many stretches from all parts of the logs."""
     if count(segments) <= samples:
         return segments

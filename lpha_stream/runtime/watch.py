@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from lpha_stream.arrays import Array
-from lpha_stream.inference.detector import detector, ideal_calibration
+from lpha_stream.inference.detector import default_calibration, detector
 from lpha_stream.inference.estimates import Evidence
 from lpha_stream.kernels import detection
 from lpha_stream.kernels.detection import FAULTS, FROZEN, SILENT, UNKNOWN
@@ -22,7 +22,7 @@ Readings = tuple[Array, Array, Array]  # time, Y, U
 
 class Watch:
     def __init__(self, model: Model) -> None:
-        self.model, self.record = model, detector(model, model.calibration or ideal_calibration(model))
+        self.model, self.record = model, detector(model, model.calibration or default_calibration(model))
         self.active: dict[int | str, Alarm] = {}
         self.raised = 0
         self.unknown_muted = False

@@ -28,6 +28,13 @@ def test_samples_lost_just_as_the_input_steps_raise_no_unknown(name):
     assert alarms(plant(name), drawn.time[kept], readings(drawn)[kept], refit=False) == []
 
 
+@pytest.mark.parametrize("tails", [2.5, 4.0, 10.0])
+def test_a_hand_written_model_with_heavy_tails_expects_its_own_jolts(tails):
+    model = autoregression().replace(tails=tails)
+    drawn = simulate(model, 50_000, modes=0)
+    assert alarms(model, drawn.time, readings(drawn), refit=False) == []
+
+
 def test_each_stuck_spell_raises_one_fault_with_its_reasons():
     drawn = simulate(WHEEL, 3000, modes=np.repeat([0, 1, 0, 1, 0], [1000, 50, 950, 300, 700]))
     first, second = alarms(WHEEL, drawn.time, readings(drawn), refit=False)
