@@ -76,7 +76,9 @@ def _cold(*words: object) -> str:
     """What a command prints on a machine with nothing compiled."""
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-        return subprocess.check_output(list(map(str, words)), env=environment, cwd=ROOT, text=True)
+        return subprocess.check_output(
+            list(map(str, words)), env=environment, cwd=ROOT, text=True, stderr=subprocess.DEVNULL
+        )
 
 
 def shapes() -> None:
@@ -202,12 +204,15 @@ def em() -> None:
     )
 
 
-def _command(*words: object) -> int:
-    """Runs a command, and returns its peak memory in MB."""
-    process = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return usage.ru_maxrss // 1024
+def _command(*words: object) -> None:
+    subprocess.run(list(map(str, words)), capture_output=True, check=True)
+
+
+def _peak_megabytes(*words: object) -> int:
+    """A small process starts the command, since a child's peak counts its parent's memory."""
+    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], capture_output=True);"
+    script += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss // 1024)"
+    return int(subprocess.check_output([sys.executable, "-c", script, *map(str, words)]))
 
 
 def commands() -> None:
@@ -235,7 +240,13 @@ def commands() -> None:
             if samples >= 10**6:
                 theirs = float(subprocess.check_output([sys.executable, "-c", copy, log, estimates]))
             against = "`import numba`" if samples < 1e6 else "Polars' read and write"
-            row(f"`replay` of {title}, against {against}", ours, theirs, f"{ours / theirs:.1f}×", replay())
+            row(
+                f"`replay` of {title}, against {against}",
+                ours,
+                theirs,
+                f"{ours / theirs:.1f}×",
+                _peak_megabytes(*replay.args),
+            )
 
 
 def latency() -> None:

@@ -49,7 +49,7 @@ class Monitor:
         self._inline, self._unrolled, self._detailed = inline, unrolled, detailed
         self._aligner = Aligner(model.dt, len(model.inputs), len(model.outputs))
         self._engine = LaggedEngine(model, Search(self.settings.hypotheses), self.settings.lag)
-        self._watch = Watch(model)
+        self._watch = Watch(model, unrolled)
         self._upkeep = Upkeep(model, self.settings)
         # The ticks whose estimate the lag holds back.
         self._waiting = self._aligner.whole(np.empty(0), np.empty((0, len(self.channels))))

@@ -12,6 +12,7 @@ from lpha_stream.inference.detector import default_calibration, detector
 from lpha_stream.inference.estimates import Evidence
 from lpha_stream.kernels import detection
 from lpha_stream.kernels.detection import FAULTS, FROZEN, SILENT, UNKNOWN
+from lpha_stream.kernels.unrolling import compiled
 from lpha_stream.model.model import Model
 from lpha_stream.runtime.alarms import Alarm, Culprit
 
@@ -21,7 +22,8 @@ Readings = tuple[Array, Array, Array]  # time, Y, U
 
 
 class Watch:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, unrolled: bool = False) -> None:
+        self._unrolled = unrolled
         self.model, self.record = model, detector(model, model.calibration or default_calibration(model))
         self.active: dict[int | str, Alarm] = {}
         self.raised = 0
@@ -39,10 +41,10 @@ class Watch:
 
     def scan(self, readings: Readings, evidence: Evidence) -> Iterator[tuple[int, Callable[[], list[Alarm]]]]:
         """Yields each tick from which the alarms differ, with the call that changes them; then the end."""
-        stop = 0
+        watch, stop = compiled(detection.watch, self._unrolled), 0
         while True:
             before = self.record.active.tobytes()
-            stop = detection.watch(self.record, readings, evidence.estimates.rows, evidence.table, stop)
+            stop = watch(self.record, readings, evidence.estimates.rows, evidence.table, stop)
             after = self.record.active.tobytes()
             if after == before:
                 yield len(evidence.table), list
