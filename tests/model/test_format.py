@@ -36,6 +36,16 @@ def changed(*path, to):
     return json.dumps(document)
 
 
+def cued(**changes):
+    cue = {
+        "output": "encoder",
+        "reads": "level",
+        "at": [0, 1],
+        "points": {"nominal": [0, 1], "stuck": [1, 0]},
+    }
+    return changed("cues", to=[cue | changes])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -58,6 +68,10 @@ def changed(*path, to):
         (changed("guards", 0, "when", to=["sped < 0"]), "guard 'reverse', .*'sped' .* Did you mean 'speed'"),
         (changed("guards", 0, "when", to=None), "guard 'reverse' needs a 'when'"),
         (changed("guards", 1, "when", to=["speed > 0"]), "guard 'forward' is the last"),
+        (cued(output="encodr"), "no such output. Did you mean 'encoder'"),
+        (cued(at=[1, 0]), "the level of 'encoder': `at` needs from 2 to 64 rising values"),
+        (cued(points={"nominal": [0, 1]}), "'stuck' needs 2 points"),
+        (cued(reads="speed"), "reads: should be 'level' or 'change'"),
         (changed("dt", to=0), "dt is 0"),
         (changed("format", to="lpha-model/2"), "format: .*lpha-model/1"),
         ('{"dt": 1, "dt": 2}', "'dt' appears twice"),

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lpha_stream import Refit, simulate
+from lpha_stream import Monitor, Refit, RefitJob, simulate
 from lpha_stream.learning.meaning import recall_lost
+from lpha_stream.model.behaviour import behaviours
 from tests.plants import mode_error, of_type, plant, readings, watched
 
 
@@ -59,3 +60,21 @@ def test_swapped_modes_are_recognised_as_such():
     swapped, U = model.replace(A=model.A[::-1], B=model.B[::-1]), simulate(model, 500).U
     assert recall_lost(swapped, model, U).min() > 0.9
     assert not recall_lost(model, model, U).any()
+
+
+def test_a_window_with_nothing_new_ends_its_refit_early_and_a_small_change_does_not():
+    truth = plant("sticky-wheel")
+    drawn = simulate(truth, 60_000, modes=0)
+    drawn.Y[40_000:] *= 1.002
+    monitor, refits = refitted(truth, drawn)
+    early = ["as well" in refit.reason for refit in refits]
+    assert sum(early[-8:-4]) >= 3
+    assert any(refit.accepted for refit in refits[-4:])
+    gains = [behaviours(model)[0].gains.item() for model in (monitor.model, truth)]
+    assert gains[0] / gains[1] == pytest.approx(1.002, abs=0.0007)
+
+
+def test_a_job_that_had_to_wait_is_made_again_from_the_latest_samples():
+    drawn, monitor = simulate(plant("rover"), 350), Monitor(plant("rover"))
+    (job,) = of_type(RefitJob, monitor.feed(drawn.time, readings(drawn)))
+    assert (job.run().samples, monitor.refit_job().run().samples) == (200, 350)
