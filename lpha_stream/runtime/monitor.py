@@ -120,7 +120,7 @@ class Monitor:
             return [replace(refit, model=None, reason="an alarm was raised while it ran")]
         if refit.model:
             self._engine.load(refit.model)
-            self._watch.follow(refit.model)
+            self._watch.model = refit.model
         if self.commissioning:
             self._upkeep.review(refit, self.model, explained=self._watch.start_over())
         elif alarm := self._upkeep.drift_alarm(refit, self._time):
@@ -150,7 +150,7 @@ class Monitor:
         else:
             self._upkeep = self._upkeep.afresh(self.baseline, self._upkeep.proven)
         self._engine.load(model)
-        self._watch.follow(model)
+        self._watch.model = model
         return [*self._watch.forgive(self._time)]
 
     def checkpoint(self) -> bytes:

@@ -17,7 +17,6 @@ from lpha_stream.model.model import Model
 from lpha_stream.runtime.alarms import Alarm, Culprit
 
 _MOST_CHANNELS = 3
-_KEPT_OFFSET = 32  # samples
 Readings = tuple[Array, Array, Array]  # time, Y, U
 
 
@@ -52,10 +51,6 @@ class Watch:
             # Silence is noticed before a tick is taken, and everything else after.
             t = stop if self.record.active[SILENT] and SILENT not in self.active else stop - 1
             yield t, partial(self._changes, readings, evidence, t)
-
-    def follow(self, model: Model) -> None:
-        """Another version has other offsets, so those measured so far count for less."""
-        self.model, self.record["offset_age"] = model, self.record.offset_age.clip(max=_KEPT_OFFSET)
 
     def listen(self, now: float) -> list[Alarm]:
         """Lets time pass without a sample."""
