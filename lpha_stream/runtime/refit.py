@@ -37,7 +37,8 @@ _ITERATIONS = 30
 _CONVERGED, _CONVERGED_BY_PARAMETER = 0.3, 0.01  # gains that fitting the noise would give
 _SAMPLES, _CHANGES = 2.0, 2.0  # imagined by the prior, for each mode
 _GAIN_SPREAD = 0.05  # how far, relative to its size, a gain that the window barely excites may wander
-_PROMISING, _CLEARLY_BETTER = 0.3, 8.0  # in log-likelihood
+_CLEARLY_BETTER = 8.0  # in log-likelihood
+_PROMISING = 0.0008  # gain for each sample; a refit that gains less mostly fits the noise
 _NEARLY = 0.1
 _VAGUE = 1e4
 _MOST_RECALL_LOST = 0.25
@@ -99,9 +100,7 @@ class RefitJob:
         if self._inputs.size and not (np.fmax.reduce(self._inputs) > np.fmin.reduce(self._inputs)).any():
             return self._outcome("no input moved")
         if not self.commissioning and (promise := self._promise()) < _PROMISING:
-            return self._outcome(
-                "the model in use explains the samples as well", gain=promise / self._held_out
-            )
+            return self._outcome("the model in use explains the samples as well", gain=promise)
         present = occurring(self.current, self._training)
         if not len(present):
             return self._outcome("the samples do not show which mode the robot was in")
@@ -127,12 +126,12 @@ class RefitJob:
         )
 
     def _promise(self) -> float:
-        """What one step of EM gains on the held-out samples. Most refits end here, at a fraction of the cost."""
+        """What one step of EM gains for each held-out sample. Most refits end here, at a fraction of the cost."""
         every = np.arange(len(self.current.modes))
         stepped = step(
             self.current, self._training, self._prior(self.current, every), self._freedom(self.current)
         )
-        return self._score(stepped) - self._score(self.current)
+        return (self._score(stepped) - self._score(self.current)) / self._held_out
 
     def _best(self, present: Integers, standing: float) -> _Candidate:
         best = self._fit(self.current, present)
