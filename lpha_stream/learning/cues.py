@@ -14,6 +14,7 @@ from scipy.special import log_softmax
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.kernels.conditions import MOST_AGAINST
+from lpha_stream.learning.design import delayed
 from lpha_stream.learning.held_out import Fold
 from lpha_stream.learning.segments import Segment, evidence, held
 from lpha_stream.model.model import Cue, Model
@@ -118,4 +119,4 @@ def _regress(shapes: Array, ratios: Array, labels: Integers) -> tuple[Array, Arr
 
 
 def _values(Y: Array, of_change: bool) -> Array:
-    return np.abs(Y - np.vstack([np.full(Y.shape[1], np.nan), held(Y)[:-1]])) if of_change else Y
+    return np.abs(Y - delayed(held(Y), 1)) if of_change else Y

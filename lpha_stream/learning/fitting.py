@@ -140,9 +140,8 @@ class _Fit:
         # With labels and heavy tails, discovery has seen every sample. More EM would only shed its prior.
         finished = not init and self.conditions and model.tails
         if not (init or self.conditions) and count(self.segments) > 2 * SEARCHED_SAMPLES:
-            model = replace(self, segments=spread_over(self.segments, SEARCHED_SAMPLES))._refine(model, free)[
-                0
-            ]
+            on_excerpts = replace(self, segments=spread_over(self.segments, SEARCHED_SAMPLES))
+            model, _, _ = on_excerpts._refine(model, free)
         model, samples, history = self._refine(model, free, 0 if finished else None)
         model = self._calibrated(self._named(model, samples), free)
         return FitResult(model, history, count(self.segments), self.notes)
