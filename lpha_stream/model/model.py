@@ -129,10 +129,10 @@ class Model:
         return f"<Model {self.kind} v{self.version}: modes {self.mode_names}, outputs {self.outputs}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self.to_json() == other.to_json()
+        return isinstance(other, Model) and self._text() == other._text()
 
     def __hash__(self) -> int:
-        return hash(self.to_json())
+        return hash(self._text())
 
     def replace(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -201,6 +201,15 @@ class Model:
         return read(text)
 
     def to_json(self) -> str:
+        """The text of a model file. It is read back first, so that no file is written which will not load."""
+        text = self._text()
+        try:
+            Model.from_json(text)
+        except InputError as error:
+            raise InputError(f"the model was not written, since it would not load: {error}") from None
+        return text
+
+    def _text(self) -> str:
         from lpha_stream.model.format import write
 
         return write(self)

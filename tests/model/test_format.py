@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lpha_stream import HybridFilter, InputError, Model
+from lpha_stream.model.model import Cue
 from tests.plants import NAMES, autoregression, plant, random_document, random_model
 
 
@@ -18,6 +19,21 @@ def test_a_saved_model_opens_with_every_digit(model, tmp_path):
     opened = Model.load(tmp_path / "model.json")
     for name, value in vars(model.replace()).items():
         np.testing.assert_equal(getattr(opened, name), value)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"cues": (Cue("encoder", "level", (0, np.inf), {"nominal": (0, 1), "stuck": (1, 0)}),)}, "finite"),
+        ({"version": -1}, "version"),
+    ],
+)
+def test_a_model_that_would_not_load_is_not_written(changes, cause, tmp_path):
+    path = tmp_path / "model.json"
+    plant("rover").save(path)
+    with pytest.raises(InputError, match=f"would not load: .*{cause}"):
+        plant("rover").replace(**changes).save(path)
+    assert Model.load(path) == plant("rover")
 
 
 def test_a_model_cannot_be_changed():
