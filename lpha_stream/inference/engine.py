@@ -15,6 +15,9 @@ from lpha_stream.model.checks import directions
 from lpha_stream.model.model import Model, require_model
 
 _GATE, _HEAVY_GATE = 12.0, 50.0  # standard deviations, for Gaussian and for Student-t noise
+_LEAST_TRANSITION = 1e-12
+"""Cromwell's rule: a robot can do what its model forbids, as when it is repaired. This is once in 30 years
+at 1 kHz, so it decides nothing until the readings contradict the model."""
 NO_ROWS = np.empty((0, 0))
 
 
@@ -62,9 +65,8 @@ class Engine:
         self.model, f, (F, H, noise) = model, self.filter, model.joint
         f["F"], f["H"], f["noise"], self.smoother["Ft"] = map(self._into_lanes, (F, H, noise, F.mT))
         f["mu"], f["V"] = map(self._into_lanes, (model.mu, scales.initial_covariance(model)))
-        f["transition"] = self._into_lanes(
-            np.moveaxis(model.transitions / model.transitions.sum(2)[..., None], 2, 0)
-        )
+        transitions = np.maximum(model.transitions / model.transitions.sum(2)[..., None], _LEAST_TRANSITION)
+        f["transition"] = self._into_lanes(np.moveaxis(transitions, 2, 0))
         f["condition"] = self._into_lanes(model.condition_of_mode)
         f["healthy"] = self._into_lanes(np.array([not mode.fault for mode in model.modes]))
         f.initial.flat[: self.sizes.modes] = model.initial / model.initial.sum()

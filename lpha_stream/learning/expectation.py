@@ -56,7 +56,8 @@ class Expectation:
             log_likelihood,
             *_regressions(model, moments, self._centre),
             Moments(from_mu @ first @ from_mu.mT, np.zeros(1)),
-            np.moveaxis(smoother.by_mode(sums.transitions), 0, -1),
+            # The filter can follow a transition that the model forbids, but that must not teach it.
+            np.moveaxis(smoother.by_mode(sums.transitions), 0, -1) * (model.transitions > 0),
         )
 
 
