@@ -105,3 +105,28 @@ def em_step(model, Y, U):
         "initial": np.array(sums["start"])[:, -1, -1],
         "transitions": [counts / counts.sum(1)[:, None]],
     }
+
+
+def robust_filter_and_smoother(model, Y, U):
+    """One mode with heavy tails, by probabilistic data association and RTS. Two lists of (mean, covariance)."""
+    A, B, b, Q, C, D, d, R, x, P = (getattr(model, name)[0] for name in (*"ABbQCDdR", "mu", "V"))
+    predicted, updated, filtered = [], [], []
+    for y, u in zip(Y, U, strict=True):
+        x, P, seen = A @ x + B @ u + b, A @ P @ A.T + Q, ~np.isnan(y)
+        predicted.append((x, P))
+        e, S = (y - C @ x - D @ u - d)[seen], (C @ P @ C.T + R)[np.ix_(seen, seen)]
+        K = P @ C[seen].T @ np.linalg.inv(S)
+        w = min(1, (model.tails + len(e)) / (model.tails + e @ np.linalg.solve(S, e)))
+        updated.append(P - w * K @ S @ K.T)
+        x, P = x + w * K @ e, updated[-1] + w * (1 - w) * np.outer(K @ e, K @ e)
+        filtered.append((x, P))
+    smoothed = [filtered[-1]]
+    for (x, P), (ahead, spread) in zip(filtered[-2::-1], predicted[:0:-1], strict=True):
+        G = P @ A.T @ np.linalg.inv(spread)
+        # The widening is noise that comes after the update, so the sample before sees the state without it.
+        k = len(Y) - len(smoothed)
+        H = updated[k] @ np.linalg.inv(filtered[k][1])
+        later = filtered[k][0] + H @ (smoothed[0][0] - filtered[k][0])
+        later_spread = updated[k] + H @ (smoothed[0][1] - filtered[k][1]) @ H.T
+        smoothed.insert(0, (x + G @ (later - ahead), P + G @ (later_spread - spread) @ G.T))
+    return filtered, smoothed

@@ -124,3 +124,11 @@ def damaged(time, seed=0):
     order = order[np.argsort(np.arange(len(order)) + 1.5 * (rng.random(len(order)) < 0.02))]
     order = np.repeat(order, 1 + (rng.random(len(order)) < 0.02))
     return order, stamps[order]
+
+
+def level(A=1.0, Q=1e-4, R=1.0, **keys):
+    """One state, which is read directly."""
+    mode = {"name": "still", "A": [[A]], "C": [[1]], "Q": [[Q]], "R": [[R]]}
+    guards = [{"name": "always", "transition": [[1]]}]
+    document = {"format": "lpha-model/1", "dt": 1, "states": ["x"], "outputs": ["y"]}
+    return Model.from_json(document | {"modes": [mode], "guards": guards} | keys)

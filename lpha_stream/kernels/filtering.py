@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from lpha_stream.kernels.compiling import inlined, kernel
 from lpha_stream.kernels.conditions import reweigh
 from lpha_stream.kernels.hypotheses import merge, prune, weigh_guards
-from lpha_stream.kernels.kalman import dot, observe, sandwich
-from lpha_stream.kernels.lanes import WIDTH, exp, if_above, least, maximum, minimum, sqrt, total
+from lpha_stream.kernels.kalman import dot, observe, sandwich, student_weight, temper
+from lpha_stream.kernels.lanes import WIDTH, Lanes, exp, if_above, least, maximum, minimum, sqrt, total
 from lpha_stream.kernels.readings import input_doubt, take_inputs, take_outputs
 from lpha_stream.kernels.records import Record, View
 
@@ -60,6 +60,12 @@ def _predict(f: Record, now: Record, b: int, known: bool) -> bool:
 
 
 @inlined
+def trust(f: Record, now: Record, b: int) -> Lanes:
+    """The share of the Kalman update that a robust filter makes."""
+    return minimum(student_weight(f.tails, now.error[b], now.precision[b]), 1.0)
+
+
+@inlined
 def _update(f: Record, now: Record, b: int, known: bool, widening: float) -> None:
     z, Z, ny = now.z[b], now.Z[b], len(f.y)
     distance, density, uncertain = 0.0, 1.0, 2 * ny if known and not now.guessed else len(z)
@@ -71,6 +77,8 @@ def _update(f: Record, now: Record, b: int, known: bool, widening: float) -> Non
             density *= sqrt(precision * f.output_noise[o])
         now.error[b, o], now.precision[b, o] = error, precision
     f.distance[b], f.density[b] = if_above(now.weight[b], 0.0, distance, math.inf), density
+    if f.robust:
+        temper(z, Z, now.error[b], now.precision[b], trust(f, now, b), f.x)
     if widening > 1.0:
         for i in range(ny, len(z)):
             for j in range(ny, i + 1):

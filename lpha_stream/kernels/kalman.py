@@ -10,7 +10,7 @@ lives in its lower triangle.
 """
 
 from lpha_stream.kernels.compiling import inlined
-from lpha_stream.kernels.lanes import Lanes, maximum
+from lpha_stream.kernels.lanes import Lanes, if_above, maximum
 from lpha_stream.kernels.records import View
 
 
@@ -45,6 +45,39 @@ def observe(z: View, Z: View, size: int, o: int, reading: float, floor: float) -
         for j in range(o + 1, i + 1):
             Z[i, j] -= gain * Z[j, o]
     return error, precision
+
+
+@inlined
+def student_weight(tails: float, error: View, precision: View) -> Lanes:
+    """(ν + n) / (ν + d²), for n readings at a Mahalanobis distance d: the expected precision of their noise."""
+    readings, distance = 0.0, 0.0
+    for o in range(len(error)):
+        readings += if_above(precision[o], 0.0, 1.0, 0.0)
+        distance += error[o] * error[o] * precision[o]
+    return (tails + readings) / (tails + distance)
+
+
+@inlined
+def temper(z: View, Z: View, error: View, precision: View, w: Lanes, move: View) -> None:
+    """After `observe` on every output, mixes the updated state with the predicted one, in the ratio w : 1 - w.
+
+    This is the update of probabilistic data association. For the gain K, the innovation e and its covariance S:
+
+        x = x_predicted + w K e,    P = P_predicted - w K S K' + w (1 - w) K e e' K'
+
+    The last term widens the belief towards readings that it doubted, and so a change that lasts is followed.
+    """
+    ny = len(error)
+    for i in range(len(move)):
+        move[i] = 0.0
+        for o in range(ny):
+            move[i] += Z[ny + i, o] * precision[o] * error[o]
+        z[ny + i] -= (1.0 - w) * move[i]
+        for j in range(i + 1):
+            regained = w * move[i] * move[j]
+            for o in range(ny):
+                regained += Z[ny + i, o] * precision[o] * Z[ny + j, o]
+            Z[ny + i, ny + j] += (1.0 - w) * regained
 
 
 @inlined

@@ -69,6 +69,7 @@ def filter_record(sizes: Sizes) -> Record:
         log_scale=floats(ny),  # log of 2π · output_noise
         tails=floats(),  # the degrees of freedom of Student-t noise, or 0 for Gaussian
         tail_scale=floats(ny + 1),  # by number of readings, the log of its constant over the Gaussian one
+        robust=integers(),  # 1 if the update is tempered: the tails are heavy, and the sensors have noise
         discount=floats(),
         cue_output=integers(cues),
         cue_of_change=integers(cues),

@@ -8,10 +8,10 @@ parents merged, the likelihood of the future is expanded to second order about t
 import math
 
 from lpha_stream.kernels.compiling import inlined, kernel
-from lpha_stream.kernels.filtering import SUMMARY, Table, report, run
+from lpha_stream.kernels.filtering import SUMMARY, Table, report, run, trust
 from lpha_stream.kernels.hypotheses import entering
-from lpha_stream.kernels.kalman import dot, sandwich, unobserve
-from lpha_stream.kernels.lanes import Lanes, exp, if_above, maximum, minimum, total
+from lpha_stream.kernels.kalman import dot, sandwich, student_weight, unobserve
+from lpha_stream.kernels.lanes import exp, if_above, maximum, minimum, total
 from lpha_stream.kernels.layout import block_and_lane
 from lpha_stream.kernels.records import Record, View
 
@@ -43,16 +43,29 @@ def _mirror(P: View) -> None:
 
 
 @inlined
-def _unstep(f: Record, s: Record, now: Record, b: int) -> None:
-    """Takes block b's message back through its update and its prediction, to r_before and N_before."""
+def _unstep(f: Record, s: Record, now: Record, b: int, tempered: bool) -> None:
+    """Takes block b's message back through its update and its prediction, to r_before and N_before.
+
+    A `tempered` update is a Kalman update with the innovation covariance S / w, followed by more noise on the
+    state. That noise leaves the message as it is.
+    """
     ny, nx, g, J = len(f.y), len(f.x), s.g, s.J
+    w = trust(f, now, b) if tempered else 1.0
     for i in range(nx):
         g[ny + i] = s.r[b, i]
         for j in range(nx):
-            J[ny + i, ny + j] = s.N[b, i, j]
+            J[ny + i, ny + j] = w * s.N[b, i, j] if tempered else s.N[b, i, j]
     for back in range(ny):
         o = ny - 1 - back
         unobserve(g, J, now.Z[b], o, now.error[b, o], now.precision[b, o])
+    if tempered:  # For the outputs, g = w (S⁻¹ e - K' r) and J = w (S⁻¹ + w K' N K).
+        for o in range(ny):
+            g[o] *= w
+            for p in range(ny):
+                J[o, p] *= w
+        for i in range(nx):
+            for j in range(nx):
+                J[ny + i, ny + j] = s.N[b, i, j]
     for i in range(nx):
         s.r_before[i] = dot(s.Ft[b, i], g)
     sandwich(s.Ft[b], J, s.FtJ, s.N_before)
@@ -60,13 +73,16 @@ def _unstep(f: Record, s: Record, now: Record, b: int) -> None:
 
 
 @inlined
-def _typicality(f: Record, now: Record, b: int) -> Lanes:
-    """The weight that Student-t noise gives a sample: the expected precision of its noise, over the usual."""
-    readings, distance = 0.0, 0.0
-    for o in range(len(f.y)):
-        readings += if_above(now.precision[b, o], 0.0, 1.0, 0.0)
-        distance += now.error[b, o] * now.error[b, o] * now.precision[b, o]
-    return (f.tails + readings) / (f.tails + distance)
+def _accumulate_start(s: Record, now: Record, b: int) -> None:
+    """Adds block b's share of the moments of the state before a segment."""
+    nx, x, weight, P, first = len(s.P), s.spread, s.weight[b], now.P_before[b], s.first_moments[b]
+    sandwich(P, s.N_before, s.PN, s.PNP)
+    first[nx, nx] += weight
+    for i in range(nx):
+        x[i] = now.x_before[b, i] - s.centre[i] + dot(P[i], s.r_before)
+        first[nx, i] += weight * x[i]
+        for j in range(i + 1):
+            first[i, j] += weight * (x[i] * x[j] + P[i, j] - s.PNP[i, j])
 
 
 @inlined
@@ -80,18 +96,9 @@ def _accumulate(f: Record, s: Record, now: Record, b: int) -> None:
         terms[nz + i] = now.x_before[b, i] - s.centre[i] + dot(P[i], s.r_before)
     for i in range(len(now.u)):
         terms[nz + nx + i] = now.u[i] - s.centre[nx + i]
-    if not now.age:
-        first = s.first_moments[b]
-        first[nx, nx] += weight
-        for i in range(nx):
-            first[nx, i] += weight * terms[nz + i]
-            for j in range(i + 1):
-                first[i, j] += weight * (terms[nz + i] * terms[nz + j] + P[i, j] - s.PNP[i, j])
-    if now.guessed or now.age < s.burn_in:
-        return
     moments = s.moments[b]
     if f.tails:
-        weight *= _typicality(f, now, b)
+        weight *= student_weight(f.tails, now.error[b], now.precision[b])
     for i in range(nz):
         term = terms[i]
         for j in range(i + 1):
@@ -167,15 +174,19 @@ def step_back(f: Record, s: Record, before: Record, now: Record, counting: bool)
         _clear(s.parent_r[b], s.parent_N[b])
     for b in range(len(s.weight)):
         if total(s.weight[b]) > _NEGLIGIBLE:
-            if counting or not 0 < f.order <= before.complete:
-                _unstep(f, s, now, b)
-            else:  # The future can add nothing to a state that is known.
-                _clear(s.r_before, s.N_before)
-            if counting:
+            counted = counting and not now.guessed and now.age >= s.burn_in
+            if counted:  # The moments carry Student's weight themselves, so they take the full update.
+                _unstep(f, s, now, b, False)
                 _accumulate(f, s, now, b)
+            if not counting and 0 < f.order <= before.complete:
+                _clear(s.r_before, s.N_before)  # The future can add nothing to a state that is known.
+            elif f.robust or not counted:
+                _unstep(f, s, now, b, f.robust > 0)
             if now.age:
                 _share(f, s, before, now, b)
                 _hand_back(f, s, now, b, counting)
+            elif counting:
+                _accumulate_start(s, now, b)
     if not now.age:
         _begin(s, before)
         return

@@ -9,7 +9,7 @@ from scipy.stats import multivariate_t, norm
 from lpha_stream import HybridFilter, InputError, Model, simulate, smooth
 from lpha_stream.model.model import Cue
 from tests import naive
-from tests.plants import NAMES, plant, random_model
+from tests.plants import NAMES, level, plant, random_model
 
 
 def test_one_mode_equals_a_peer_kalman_filter_and_smoother():
@@ -159,21 +159,6 @@ def test_one_absurd_input_is_soon_forgotten(glitch):
     found, expected = (HybridFilter(model).run(drawn.Y, each) for each in (U, drawn.U))
     assert np.isfinite(found.rows).all()
     assert (found.mode[115:] == expected.mode[115:]).all()
-
-
-def level(A=1.0):
-    mode = {"name": "still", "A": [[A]], "C": [[1]], "Q": [[1e-4]], "R": [[1]]}
-    guards = [{"name": "always", "transition": [[1]]}]
-    return Model.from_json(
-        {
-            "format": "lpha-model/1",
-            "dt": 1,
-            "states": ["x"],
-            "outputs": ["y"],
-            "modes": [mode],
-            "guards": guards,
-        }
-    )
 
 
 def test_a_reading_ten_deviations_out_gets_the_exact_update():
