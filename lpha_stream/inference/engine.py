@@ -65,6 +65,8 @@ class Engine:
         self.model, f, (F, H, noise) = model, self.filter, model.joint
         f["F"], f["H"], f["noise"], self.smoother["Ft"] = map(self._into_lanes, (F, H, noise, F.mT))
         f["mu"], f["V"] = map(self._into_lanes, (model.mu, scales.initial_covariance(model)))
+        f["C"], f["to_rest"] = map(self._into_lanes, (model.C, scales.to_rest(model)))
+        f["diffuse"] = np.isnan(model.V).any()
         transitions = np.maximum(model.transitions / model.transitions.sum(2)[..., None], _LEAST_TRANSITION)
         f["transition"] = self._into_lanes(np.moveaxis(transitions, 2, 0))
         f["condition"] = self._into_lanes(model.condition_of_mode)

@@ -45,3 +45,15 @@ def input_noise(model: Model) -> Array:
 
 def initial_covariance(model: Model) -> Array:
     return np.where(np.isnan(model.V), np.diag(_DIFFUSE * state_noise(model)), model.V)
+
+
+def to_rest(model: Model) -> Array:
+    """(modes, states, outputs + states): takes (gap, drift) to δ with C δ = gap and (A - I) δ ≈ drift.
+
+    It is least squares in units of the noise, in which the outputs count far more. Zero unless V is diffuse.
+    """
+    unit = np.sqrt(state_noise(model))
+    weight = np.concatenate([np.sqrt(_DIFFUSE / output_noise(model)), 1 / unit])
+    equations = np.concatenate([model.C, model.A - np.eye(len(unit))], axis=1)
+    inverse = unit[:, None] * np.linalg.pinv(weight[:, None] * equations * unit) * weight
+    return np.where(np.isnan(model.V[:, :1, :1]), inverse, 0.0)

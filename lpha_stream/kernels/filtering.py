@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from lpha_stream.kernels.compiling import inlined, kernel
 from lpha_stream.kernels.conditions import reweigh
+from lpha_stream.kernels.diffuse_start import has_first_reading, recentre
 from lpha_stream.kernels.hypotheses import merge, prune, weigh_guards
 from lpha_stream.kernels.kalman import dot, observe, sandwich, student_weight, temper
 from lpha_stream.kernels.lanes import WIDTH, Lanes, exp, if_above, least, maximum, minimum, sqrt, total
@@ -132,6 +133,8 @@ def step(f: Record, guards: Record, tape: Record, y: View, u: View) -> Record:
             b += 1
         else:
             now.age, b, known = 0, 0, False
+    if f.diffuse and has_first_reading(f, now, y):
+        recentre(f, now, y)
     widening = take_outputs(f, now, y)
     for b in range(len(now.weight)):
         _update(f, now, b, known, widening)

@@ -59,6 +59,9 @@ def filter_record(sizes: Sizes) -> Record:
         healthy=lanes(blocks),
         mu=lanes(blocks, nx),
         V=lanes(blocks, nx, nx),
+        diffuse=integers(),  # 1 if any mode starts from a diffuse state
+        C=lanes(blocks, ny, nx),
+        to_rest=lanes(blocks, nx, nz),  # as in inference/scales.py
         on_states=floats(inequalities, nx),
         on_outputs=floats(inequalities, ny),
         on_inputs=floats(inequalities, nu),

@@ -39,7 +39,9 @@ def take_inputs(f: Record, now: Record, logged: View) -> None:
             f.last_input[j], f.input_age[j] = value, 0.0
         else:
             now.guessed = 1
-        now.u[j] = 0.0 if math.isnan(f.last_input[j]) else f.last_input[j]
+        now.u[j] = f.last_input[j]
+        if math.isnan(now.u[j]):  # Until a delayed input arrives, the best guess is the one being logged.
+            now.u[j] = logged[j] if logged[j] * logged[j] < _UNRESOLVED * f.input_noise[j] else 0.0
     now.u[len(f.last_input)] = 1.0
 
 
@@ -49,6 +51,12 @@ def input_doubt(f: Record, j: int) -> float:
     if math.isnan(f.last_input[j]):
         return float(_UNKNOWN_INPUT * f.input_noise[j])
     return float(min(f.input_age[j], _LONGEST_GUESS) * f.input_change[j])
+
+
+@inlined
+def is_resolved(f: Record, o: int, reading: float) -> bool:
+    """Whether there is a reading, and a float of its size can show the output's noise."""
+    return bool(reading * reading < _UNRESOLVED * f.output_noise[o])
 
 
 @inlined
@@ -72,10 +80,12 @@ def take_outputs(f: Record, now: Record, readings: View) -> float:
             )
         if math.isnan(reading):
             continue
-        usable = reading * reading < _UNRESOLVED * f.output_noise[o]
+        usable = is_resolved(f, o, reading)
         if usable and nearest > f.gate:
             f.surprises[o], f.calm[o] = f.surprises[o] + 1, 0
             usable = f.surprises[o] > PATIENCE
+            if f.diffuse and now.age == 1 and not usable:
+                f.fresh = 1  # The belief rests on one sample, which is as likely to be the absurd one.
             if f.surprises[o] % PATIENCE == 0 and f.surprises[o] <= 3 * PATIENCE:
                 widening = max(widening, min(100.0 * nearest, _MOST_WIDENING))
         elif usable:
