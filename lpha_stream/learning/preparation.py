@@ -49,8 +49,10 @@ def prepare(
         notes.append(f"{parked:,} samples in which no output changes were left out, as parked.")
     observed = sum(int(np.isfinite(segment.Y).any(axis=1).sum()) for segment in moving)
     if observed < _FEWEST * len(names):
+        cause = f", since no output changes in the other {parked:,}" if parked else ""
         raise InputError(
-            f"the logs have {observed} usable samples. {len(names)} channel(s) need {_FEWEST * len(names)} or more."
+            f"the logs have {observed} usable samples{cause}. "
+            f"{len(names)} channel(s) need {_FEWEST * len(names)} or more."
         )
     return moving, notes
 

@@ -70,14 +70,18 @@ def held(values: Array) -> Array:
 
 
 def without_parking(segments: Sequence[Segment]) -> list[Segment]:
-    """Cuts out the stretches in which no output changes at all: they would teach that there is no noise."""
+    """Cuts out the stretches in which no output changes at all: they would teach that there is no noise.
+
+    The samples that lead into a change stay, since they are what it is predicted from.
+    """
     parts = []
     for segment in segments:
         changes = np.diff(held(segment.Y), axis=0, prepend=np.nan)
         still = (changes == 0).any(axis=1) & ~(np.abs(changes) > 0).any(axis=1)
         kept, repeats = np.ones(len(still), bool), np.isfinite(segment.Y).sum(axis=1) > 0
         for start, stop in runs(still):
-            kept[start:stop] = stop - start < _PARKED or repeats[start:stop].sum() < _PARKED / 2
+            if stop - start >= _PARKED and repeats[start:stop].sum() >= _PARKED / 2:
+                kept[start : stop if stop == len(still) else stop - _PARKED + 1] = False
         parts += [segment.part(*run) for run in runs(kept)]
     return parts
 
