@@ -76,6 +76,7 @@ class Engine:
         f["log_scale"], f["guard_delay"] = np.log(2 * np.pi * f.output_noise), model.guard_delay
         f["order"], f["discount"] = max(model.lags or [0]), model.discount
         f["tails"], f["gate"] = model.tails or 0.0, (_HEAVY_GATE if model.tails else _GATE) ** 2
+        f["min_gate"] = model.min_gate or 0.0
         f["robust"] = bool(model.tails and model.R.any())
         f["tail_scale"] = [tail_scale(model.tails, readings) for readings in range(len(f.tail_scale))]
         rows, self.guards["threshold"], self.guards["owner"] = model.inequalities

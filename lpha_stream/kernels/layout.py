@@ -79,6 +79,7 @@ def filter_record(sizes: Sizes) -> Record:
         cue_at=floats(cues, knots),
         cue_points=floats(cues, knots, modes),  # for each condition
         gate=floats(),  # the squared deviations from every hypothesis at which a reading is a surprise
+        min_gate=floats(ny),  # the innovation, in the output's own units, up to which it never is
         order=integers(),  # complete samples after which an autoregression's state is known, or 0
         # The search.
         mode=integers(blocks * WIDTH),
@@ -98,6 +99,7 @@ def filter_record(sizes: Sizes) -> Record:
         last_output=floats(2, ny),  # as of the last sample, and of the one before
         surprises=integers(ny),
         calm=integers(ny),
+        largest_innovation=floats(ny),  # of the readings beyond `gate`
         # Workspace.
         y=floats(ny),
         FP=lanes(nz, nx),

@@ -60,6 +60,17 @@ def is_resolved(f: Record, o: int, reading: float) -> bool:
 
 
 @inlined
+def _exceeds_min_gate(f: Record, now: Record, o: int, reading: float) -> bool:
+    """Also keeps the largest innovation that it is asked about, from which `fit` sets that gate."""
+    squared = math.inf
+    for b in range(len(now.weight)):
+        error = reading - now.z[b, o]
+        squared = min(squared, least(if_above(now.weight[b], 0.0, error * error, math.inf)))
+    f.largest_innovation[o] = max(f.largest_innovation[o], math.sqrt(squared))
+    return bool(math.sqrt(squared) > f.min_gate[o])
+
+
+@inlined
 def take_outputs(f: Record, now: Record, readings: View) -> float:
     """Sets f.y to the readings, with NaN for those to pass over. Returns the factor to widen the belief by.
 
@@ -81,7 +92,7 @@ def take_outputs(f: Record, now: Record, readings: View) -> float:
         if math.isnan(reading):
             continue
         usable = is_resolved(f, o, reading)
-        if usable and nearest > f.gate:
+        if usable and nearest > f.gate and _exceeds_min_gate(f, now, o, reading):
             f.surprises[o], f.calm[o] = f.surprises[o] + 1, 0
             usable = f.surprises[o] > PATIENCE
             if f.diffuse and now.age == 1 and not usable:

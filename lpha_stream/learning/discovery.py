@@ -13,6 +13,7 @@ from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.counting import count_modes, without_spare_modes
 from lpha_stream.learning.design import Design, design
 from lpha_stream.learning.em import MOSTLY_COMPLETE
+from lpha_stream.learning.gate_learning import with_min_gate
 from lpha_stream.learning.growth import Growth
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import filled, noise_floor
@@ -58,7 +59,7 @@ def discover(
         f"The input {inputs[j]!r} explains nothing: the outputs are predicted as well without it."
         for j in discovery.idle_inputs(found, structure, rows)
     ]
-    return as_model(found, structure, rows, conditions, options)
+    return with_min_gate(as_model(found, structure, rows, conditions, options), segments)
 
 
 def as_model(

@@ -5,13 +5,15 @@ from itertools import combinations
 
 import numpy as np
 
-from lpha_stream.arrays import Array, Flags
+from lpha_stream.arrays import Array, Flags, Integers
 from lpha_stream.errors import InputError
 from lpha_stream.learning.segments import Segment, count, without_parking
 
 _FEWEST = 10  # samples for each channel
 _ABSURD = 50.0  # times the span of the middle 98% of a channel's values
-_SPIKE = 15.0  # times the span of its changes
+_SPIKE = 15.0  # times its usual changes, and those around the reading
+ALIKE = 2.0
+"""A jolt up to so many times the size of one that the logs show to be ordinary is ordinary too."""
 
 
 def prepare(
@@ -20,10 +22,11 @@ def prepare(
     """The segments without absurd values and parked stretches, and what the user should know of them."""
     names, notes = [*outputs, *inputs], []
     values = np.concatenate([np.column_stack([segment.Y, segment.U]) for segment in segments])
+    log = np.repeat(np.arange(len(segments)), [len(segment.Y) for segment in segments])
     for name, column in zip(names, values.T, strict=True):
         if not np.isfinite(column).any():
             raise InputError(f"{name!r} has no values in these logs.")
-        if (absurd := _absurd(column, name in outputs)).any():
+        if (absurd := _absurd(column, log, name in outputs)).any():
             notes.append(
                 f"{absurd.sum():,} absurd value(s) of {name!r} were left out, such as {column[absurd][0]:g}."
             )
@@ -57,27 +60,52 @@ def prepare(
     return moving, notes
 
 
-def _absurd(column: Array, is_output: bool) -> Flags:
-    """Values far outside the usual range, and single readings that leap far out and straight back."""
-    finite = np.isfinite(column)
-    absurd, values = np.isinf(column), column[finite]
-    if len(values) < 20:
+def _absurd(column: Array, log: Integers, is_output: bool) -> Flags:
+    """Values far from all the usual ones, and an output's glitches. `log` is the log that each comes from."""
+    absurd = np.abs(column) > 1e25
+    kept = np.flatnonzero(np.isfinite(column) & ~absurd)
+    if len(kept) < 20:
         return absurd
-    low, high = (
-        np.quantile(values, [0.01, 0.99], method="nearest") if len(values) > 100 else np.sort(values)[[1, -2]]
-    )
-    far = (
-        np.maximum(low - values, values - high) > _ABSURD * (high - low)
-        if high > low
-        else np.abs(values) > 1e25
-    )
-    steps = np.diff(np.where(far, low, values))
-    leap = is_output * _SPIKE * np.quantile(np.abs(steps), 0.95, method="lower")
-    far[1:-1] |= (
-        (leap > 0) & (np.minimum(np.abs(steps[:-1]), np.abs(steps[1:])) > leap) & (steps[:-1] * steps[1:] < 0)
-    )
-    absurd[finite] = far
+    far = _far(column[kept])
+    absurd[kept[far]], kept = True, kept[~far]
+    if is_output:
+        absurd[kept] = _glitches(column[kept], log[kept])
     return absurd
+
+
+def _resolution(values: Array) -> float:
+    """The least difference between two values. One odd reading of a constant does not show it."""
+    levels, counts = np.unique(values, return_counts=True)
+    return float(np.diff(levels).min()) if counts.max() < len(values) - 1 else 0.0
+
+
+def _far(values: Array) -> Flags:
+    """Those far outside the usual range, with no lesser values that lead up to them as a jolt's do."""
+    outer = max(round(0.01 * len(values)), 1)
+    low, high = np.sort(values)[[outer, -1 - outer]]
+    outside = np.maximum(low - values, values - high)
+    distances = np.sort(outside[outside > 0])
+    if not len(distances):
+        return np.zeros(len(values), bool)
+    # A channel that nearly always rests is judged by how far it goes when it does move.
+    span = high - low or np.quantile(distances, 0.5, method="lower")
+    apart = distances > np.maximum(_ABSURD * span, _SPIKE * np.append(0, distances[:-1]))
+    return np.asarray(outside >= distances[apart].min(initial=np.inf))
+
+
+def _glitches(values: Array, log: Integers) -> Flags:
+    """Single readings that leap far out and straight back.
+
+    A jolt is not one: it disturbs the readings around it, or most of the logs have its like.
+    """
+    steps = np.diff(values) * (np.diff(log) == 0)
+    sizes = np.pad(np.abs(steps), 1)
+    leap, around = np.minimum(sizes[1:-2], sizes[2:-1]), np.maximum(sizes[:-3], sizes[3:])
+    usual = max(np.quantile(np.abs(steps), 0.95, method="lower"), _resolution(values))
+    largest = np.maximum.reduceat(sizes[:-1], np.flatnonzero(np.diff(log, prepend=-1)))
+    recurring = np.quantile(largest, 0.5, method="lower") if len(largest) > 1 else 0.0
+    limit = np.maximum(_SPIKE * np.maximum(usual, around), ALIKE * recurring)
+    return np.pad((leap > limit) & (steps[:-1] * steps[1:] < 0), 1)
 
 
 def noise_floor(segments: Sequence[Segment]) -> Array:

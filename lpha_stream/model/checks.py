@@ -46,6 +46,10 @@ def check(model: "Model") -> None:
         raise InputError(f"tails is {model.tails}, but must be from 1 to 1000, or absent for Gaussian noise.")
     if not 0 < model.discount <= 1:
         raise InputError(f"discount is {model.discount}, but must be above 0 and at most 1.")
+    if len(model.min_gate) not in (0, len(model.outputs)) or not all(size >= 0 for size in model.min_gate):
+        raise InputError(
+            f"min_gate needs {len(model.outputs)} number(s), one for each output and none below 0."
+        )
     _check_cues(model)
     if model.calibration:
         _check_calibration(model.calibration, len(model.outputs))

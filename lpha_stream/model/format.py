@@ -82,6 +82,7 @@ class _File(Schema):
     input_delay: int = 0
     guard_delay: int = 0
     tails: float | None = None
+    min_gate: tuple[float, ...] = ()
     discount: float = 1.0
     cues: tuple[_Cue, ...] = ()
     calibration: _Calibration | None = None
@@ -111,7 +112,16 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
     return Model(
         **fields,
         **file.model_dump(
-            include={"dt", "input_delay", "guard_delay", "tails", "discount", "version", "mapping"}
+            include={
+                "dt",
+                "input_delay",
+                "guard_delay",
+                "tails",
+                "min_gate",
+                "discount",
+                "version",
+                "mapping",
+            }
         ),
         cues=tuple(Cue(**cue.model_dump()) for cue in file.cues),
         calibration=Calibration(**file.calibration.model_dump()) if file.calibration else None,
@@ -217,7 +227,7 @@ def write(model: Model) -> str:
         "inputs": model.inputs,
         "outputs": model.outputs,
         **_given(input_delay=model.input_delay, guard_delay=model.guard_delay, mapping=dict(model.mapping)),
-        **_given(tails=model.tails, discount=model.discount < 1 and model.discount),
+        **_given(tails=model.tails, min_gate=model.min_gate, discount=model.discount < 1 and model.discount),
         "modes": [_write_mode(model, k) for k in range(len(model.modes))],
         "guards": [
             {"name": guard.name, **_given(when=guard.when), "transition": matrix.tolist()}

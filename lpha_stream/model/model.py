@@ -110,6 +110,8 @@ class Model:
     guard_delay: int = 0
     tails: float | None = None
     """The degrees of freedom of Student-t noise. None is Gaussian."""
+    min_gate: tuple[float, ...] = ()
+    """For each output, the size of innovation up to which a reading is never absurd. Empty for zero."""
     discount: float = 1.0
     """The power to which each sample's likelihood is raised, when conditions are weighed."""
     cues: tuple[Cue, ...] = ()

@@ -29,7 +29,10 @@ from lpha_stream.runtime.window import Chunk
 _KIND = "lpha-checkpoint"
 
 # fmt: off
-_READINGS = "delayed", "last_input", "input_age", "input_change", "last_output", "surprises", "calm"
+_READINGS = (
+    "delayed", "last_input", "input_age", "input_change", "last_output", "surprises", "calm",
+    "largest_innovation",
+)
 _TAPE_BY_SLOT = "weight", "z", "Z", "x_before", "P_before", "mix", "guard", "error", "precision"
 _TAPE = "parent", "u", "guessed", "age", "complete", "skipped", "log_likelihood"
 _CLOCK = (

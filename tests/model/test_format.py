@@ -88,6 +88,8 @@ def cued(**changes):
         (cued(at=[1, 0]), "the level of 'encoder': `at` needs from 2 to 64 rising values"),
         (cued(points={"nominal": [0, 1]}), "'stuck' needs 2 points"),
         (cued(reads="speed"), "reads: should be 'level' or 'change'"),
+        (changed("min_gate", to=[1, 2]), "min_gate needs 1 number"),
+        (changed("min_gate", to=[-1]), "min_gate .* none below 0"),
         (changed("dt", to=0), "dt is 0"),
         (changed("format", to="lpha-model/2"), "format: .*lpha-model/1"),
         ('{"dt": 1, "dt": 2}', "'dt' appears twice"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Flags
 from lpha_stream.learning.climbing import Progress
+from lpha_stream.learning.gate_learning import with_min_gate
 from lpha_stream.learning.hdp.ard import ARD
 from lpha_stream.learning.hdp.diagnostics import mismatch
 from lpha_stream.learning.hdp.export import Draw, as_sample, model_of
@@ -47,7 +48,7 @@ def sample_posterior(
     central = int(distances.argmin())
     index, place = divmod(central, len(chains[0]))
     model, segmentation = _representative(setting, chains[index][place], chains[index])
-    return model, Posterior(
+    return with_min_gate(model, segments), Posterior(
         samples,
         samples[central],
         segmentation,
