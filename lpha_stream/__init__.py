@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lpha_stream.adaptation.refit import Refit as Refit
+    from lpha_stream.adaptation.refit import RefitJob as RefitJob
+    from lpha_stream.detection.alarms import Alarm as Alarm
     from lpha_stream.errors import InputError as InputError
     from lpha_stream.inference.estimates import Estimate as Estimate
     from lpha_stream.inference.estimates import Estimates as Estimates
@@ -14,12 +17,9 @@ if TYPE_CHECKING:
     from lpha_stream.learning.fitting import fit as fit
     from lpha_stream.model.model import Model as Model
     from lpha_stream.model.simulation import simulate as simulate
-    from lpha_stream.runtime.alarms import Alarm as Alarm
     from lpha_stream.runtime.events import Notice as Notice
     from lpha_stream.runtime.events import TimedEstimates as TimedEstimates
     from lpha_stream.runtime.monitor import Monitor as Monitor
-    from lpha_stream.runtime.refit import Refit as Refit
-    from lpha_stream.runtime.refit import RefitJob as RefitJob
 
 # Imported on first use, so that `lpha --help` and the error type do not wait for numba.
 _HOMES = {
@@ -33,12 +33,12 @@ _HOMES = {
     "fit": "learning.fitting",
     "Model": "model.model",
     "simulate": "model.simulation",
-    "Alarm": "runtime.alarms",
+    "Alarm": "detection.alarms",
     "Notice": "runtime.events",
     "TimedEstimates": "runtime.events",
     "Monitor": "runtime.monitor",
-    "Refit": "runtime.refit",
-    "RefitJob": "runtime.refit",
+    "Refit": "adaptation.refit",
+    "RefitJob": "adaptation.refit",
 }
 __all__ = list(_HOMES)
 

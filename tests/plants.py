@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from lpha_stream import HybridFilter, Model, Monitor, TimedEstimates, simulate
+from lpha_stream import Alarm, HybridFilter, Model, Monitor, TimedEstimates, simulate
 
 REPLAY_DATA = Path(__file__).parents[1] / "replay_data"
 NAMES = ("rover", "rover-noisy", "rare-fault", "five-modes", "sticky-wheel")
@@ -132,3 +132,11 @@ def level(A=1.0, Q=1e-4, R=1.0, **keys):
     guards = [{"name": "always", "transition": [[1]]}]
     document = {"format": "lpha-model/1", "dt": 1, "states": ["x"], "outputs": ["y"]}
     return Model.from_json(document | {"modes": [mode], "guards": guards} | keys)
+
+
+def incidents(model, values, time=None, **settings):
+    """Each alarm as it ended up."""
+    time = np.arange(len(values)) * model.dt if time is None else time
+    return list(
+        {alarm.id: alarm for alarm in of_type(Alarm, watched(model, time, values, **settings)[1])}.values()
+    )

@@ -25,4 +25,5 @@ def estimate_columns(estimates: TimedEstimates) -> dict[str, NDArray[Any]]:
     for k, name in enumerate(model.states):
         columns[f"x_{name}"] = state[:, k]
     columns["log_likelihood"] = estimates.log_likelihood
+    columns["score"] = estimates.score
     return columns

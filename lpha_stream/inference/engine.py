@@ -6,10 +6,12 @@ import numpy as np
 
 from lpha_stream.arrays import Array
 from lpha_stream.inference import scales
+from lpha_stream.inference.innovations import NOT_WANTED, Innovations
 from lpha_stream.inference.search import Search
 from lpha_stream.kernels import filtering, hypotheses, layout, smoothing
 from lpha_stream.kernels.guards import guard_record
 from lpha_stream.kernels.lanes import WIDTH
+from lpha_stream.kernels.records import Record
 from lpha_stream.kernels.unrolling import compiled
 from lpha_stream.model.checks import directions
 from lpha_stream.model.model import Model, require_model
@@ -18,7 +20,6 @@ _GATE, _HEAVY_GATE = 12.0, 50.0  # standard deviations, for Gaussian and for Stu
 _LEAST_TRANSITION = 1e-12
 """Cromwell's rule: a robot can do what its model forbids, as when it is repaired. This is once in 30 years
 at 1 kHz, so it decides nothing until the readings contradict the model."""
-NO_ROWS = np.empty((0, 0))
 
 
 def tail_scale(tails: float | None, readings: int) -> float:
@@ -101,14 +102,23 @@ class Engine:
         """The width of a row of estimates."""
         return filtering.SUMMARY + self.sizes.modes + self.sizes.states * (1 + covariance * self.sizes.states)
 
-    def evidence_table(self, samples: int) -> Array:
-        """Room for what `filtering.run` reports to the alarms."""
-        return np.empty((samples, self.sizes.modes + (3 + self.sizes.modes) * self.sizes.outputs))
+    def innovations(self, samples: int) -> Innovations:
+        """Room for those of so many samples."""
+        sizes = self.sizes
+        record = layout.innovations_record(max(samples, 1), sizes.modes, sizes.inputs, sizes.outputs)
+        return Innovations(record, samples)
 
     def forward(
-        self, Y: Array, U: Array, estimates: Array, unrolled: bool = False, evidence: Array = NO_ROWS
+        self, Y: Array, U: Array, estimates: Array, unrolled: bool = False, innovations: Record = NOT_WANTED
     ) -> None:
-        compiled(filtering.run, unrolled)(self.filter, self.guards, self.tape, Y, U, estimates, evidence)
+        compiled(filtering.run, unrolled)(self.filter, self.guards, self.tape, Y, U, estimates, innovations)
+
+    def innovate(self, Y: Array, U: Array) -> Innovations:
+        """Those of one segment, from its start."""
+        found = self.innovations(len(Y))
+        self.restart()
+        self.forward(Y, U, np.empty((len(Y), self.columns())), innovations=found.record)
+        return found
 
     def backward(self, samples: int, at_end: bool, estimates: Array, unrolled: bool = False) -> None:
         go_back = compiled(smoothing.go_back, unrolled)

@@ -1,7 +1,6 @@
 """What the filter and the smoother return. Each is a view of the rows that the kernels wrote."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,33 +106,3 @@ class Estimates(_Rows):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self)} samples>"
-
-
-class Evidence(NamedTuple):
-    """Filtered estimates, with what the filter reports to the alarms."""
-
-    estimates: Estimates
-    table: Array
-
-    def _outputs(self, place: int) -> Array:
-        modes, ny = len(self.estimates.model.modes), len(self.estimates.model.outputs)
-        return self.table[:, modes + place * ny : modes + (place + 1) * ny]
-
-    @property
-    def predicted(self) -> Array:
-        """Each mode's probability before the sample was seen."""
-        return self.table[:, : len(self.estimates.model.modes)]
-
-    @property
-    def expected(self) -> Array:
-        """The prediction of the modes that turned out to be likeliest."""
-        return self._outputs(0)
-
-    @property
-    def residuals(self) -> Array:
-        """From that prediction, in standard deviations and clipped. Meaningless for a missing reading."""
-        return self._outputs(1)
-
-    @property
-    def expected_if_healthy(self) -> Array:
-        return self._outputs(2 + len(self.estimates.model.modes))

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from lpha_stream.arrays import as_samples
 from lpha_stream.errors import InputError
-from lpha_stream.inference.engine import NO_ROWS, Engine
+from lpha_stream.inference.engine import Engine
 from lpha_stream.inference.estimates import Estimate, Estimates
+from lpha_stream.inference.innovations import NOT_WANTED
 from lpha_stream.inference.search import Search
 from lpha_stream.kernels import filtering
 from lpha_stream.kernels.compiling import ready
@@ -38,7 +39,7 @@ class HybridFilter:
             np.zeros((1, n)) for n in (engine.sizes.outputs, engine.sizes.inputs, engine.columns(True))
         )
         self._y, self._u, self._row = Y[0], U[0], rows[0]
-        self._arguments = (engine.filter, engine.guards, engine.tape, Y, U, rows, NO_ROWS)
+        self._arguments = (engine.filter, engine.guards, engine.tape, Y, U, rows, NOT_WANTED)
         self._step = ready(filtering.run, *self._arguments)
 
     def update(self, y: ArrayLike, u: ArrayLike | None = None) -> Estimate:

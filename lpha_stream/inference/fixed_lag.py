@@ -5,9 +5,11 @@ from numpy.typing import ArrayLike
 
 from lpha_stream.arrays import Array, as_samples
 from lpha_stream.errors import InputError
-from lpha_stream.inference.engine import NO_ROWS, Engine
+from lpha_stream.inference.engine import Engine
 from lpha_stream.inference.estimates import Estimates
+from lpha_stream.inference.innovations import NOT_WANTED
 from lpha_stream.inference.search import Search
+from lpha_stream.kernels.records import Record
 from lpha_stream.kernels.smoothing import run_lagged
 from lpha_stream.model.model import Model
 
@@ -22,14 +24,16 @@ class LaggedEngine(Engine):
         self.lag, self.waiting = lag, 0
 
     def advance(
-        self, Y: Array, U: Array, columns: int, unrolled: bool = False, evidence: Array = NO_ROWS
+        self, Y: Array, U: Array, columns: int, unrolled: bool = False, innovations: Record = NOT_WANTED
     ) -> tuple[Array, Array]:
         """Rows of filtered estimates for these samples, and of smoothed ones for those that are now due."""
         both = np.empty((2 if self.lag else 1, len(Y), columns))
         if not self.lag:
-            self.forward(Y, U, both[0], unrolled, evidence)
+            self.forward(Y, U, both[0], unrolled, innovations)
             return both[0], both[0]
-        run_lagged((self.filter, self.guards, self.smoother, self.tape, self.smoothed), Y, U, both, evidence)
+        run_lagged(
+            (self.filter, self.guards, self.smoother, self.tape, self.smoothed), Y, U, both, innovations
+        )
         early = min(self.lag - self.waiting, len(Y))
         self.waiting += early
         return both[0], both[1, early:]

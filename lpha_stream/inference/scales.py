@@ -6,6 +6,7 @@ from lpha_stream.arrays import Array, diagonal
 from lpha_stream.model.model import Model
 
 _DIFFUSE = 1e6  # times the variance of the noise; the smoother loses this factor twice over in precision
+_RICCATI_STEPS = 8
 
 
 def _spread(A: Array, source: Array) -> Array:
@@ -57,3 +58,18 @@ def to_rest(model: Model) -> Array:
     equations = np.concatenate([model.C, model.A - np.eye(len(unit))], axis=1)
     inverse = unit[:, None] * np.linalg.pinv(weight[:, None] * equations * unit) * weight
     return np.where(np.isnan(model.V[:, :1, :1]), inverse, 0.0)
+
+
+def input_response(model: Model, lags: int) -> Array:
+    """(modes, outputs, lags, inputs): the weight of u[k - lag] in each mode's settled prediction of y[k]."""
+    (F, H, noise), ny = model.joint, len(model.outputs)
+    P, jitter = np.zeros_like(model.Q), np.diag(1e-9 * output_noise(model))
+    for _ in range(_RICCATI_STEPS if model.inputs else 1):
+        Z = F @ P @ F.mT + noise
+        gain = np.linalg.solve(Z[:, :ny, :ny] + jitter, Z[:, :ny, ny:]).mT
+        P = Z[:, ny:, ny:] - gain @ Z[:, :ny, ny:]
+    z, responses = H[..., :-1], []
+    for _ in range(lags):
+        responses.append(z[:, :ny])
+        z = F @ (z[:, ny:] - gain @ z[:, :ny])
+    return np.stack(responses, axis=2)

@@ -5,6 +5,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -97,7 +98,9 @@ def unrolling_kernel(function: Function, general: Any) -> Function:
 
 def _cached(function: Any, library: type, named_after: Any) -> Any:
     dispatcher = numba.njit(**_options(library, nogil=True))(function)
-    dispatcher._cache = _DiskCache(f"{named_after.__module__.rpartition('.')[2]}.{named_after.__name__}")
+    dispatcher._cache = _DiskCache(
+        Path(sys.modules[named_after.__module__].__file__ or ""), named_after.__name__
+    )
     return dispatcher
 
 
@@ -106,28 +109,27 @@ def ready(function: Function, *example: object) -> Function:
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, example))))
 
 
-def _cache_folder() -> Path:
-    """One folder for each state of this package, so that an edit to any file of it is noticed."""
+@cache
+def _cache_folder(package: Path) -> Path:
+    """One folder for each state of a kernel's package and of this one, so that any edit to them is noticed."""
     digest = hashlib.sha256(f"{sys.version}{numba.__version__}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
         digest.update(source.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("lpha-stream")
     return Path(root) / "kernels" / digest.hexdigest()[:16]
 
 
-_FOLDER = _cache_folder()  # Now, while the files on disk are the ones that were imported.
-
-
 class _DiskCache(NullCache):  # type: ignore[misc]
     """numba's cache files, one index to a signature: a shared index is not safe between processes."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, source: Path, function: str) -> None:
+        # Now, while the files on disk are the ones that were imported.
+        self._name, self._folder = f"{source.stem}.{function}", _cache_folder(source.parent)
 
     def _file(self, signature: Any, context: Any) -> Any:
         key = repr((signature, context.codegen().magic_tuple()))
         name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-        return IndexDataCacheFile(str(_FOLDER), name, source_stamp=None)
+        return IndexDataCacheFile(str(self._folder), name, source_stamp=None)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
@@ -139,5 +141,5 @@ class _DiskCache(NullCache):  # type: ignore[misc]
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         with contextlib.suppress(OSError):  # With nowhere to write, the kernel still runs.
-            _FOLDER.mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
             self._file(sig, cres.target_context).save(self._name, cres._reduce())

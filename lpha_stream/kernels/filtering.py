@@ -23,8 +23,8 @@ _VARIANCE_CEILING = 1e15
 # However strong the evidence against a possible hypothesis, later evidence can still bring it back.
 _LEAST_WEIGHT = 1e-100
 _RULED_OUT = 1e6
+_LARGEST_RESIDUAL = 1e6  # standard deviations, so that sums of them stay finite
 
-LARGEST_RESIDUAL = 5.0
 SUMMARY = 2
 """A row of estimates is: log-likelihood, skipped readings, mode probabilities, x and, given room, P."""
 
@@ -174,48 +174,48 @@ def report(f: Record, belief: Record, row: View) -> None:
 
 
 @inlined
-def _report_evidence(f: Record, now: Record, y: View, row: View) -> None:
-    """For each mode its predicted probability; for each output its expected value; and the residuals.
-
-    The residuals, in standard deviations, are those of the likeliest modes, and then of each mode in turn.
-    Last comes each output's expected value, were the robot healthy.
-    """
-    modes, ny = len(f.transition[0, 0]), len(f.y)
+def _report_innovations(f: Record, now: Record, y: View, estimate: View, row: Record) -> None:
+    modes = len(row.prior)
+    row.age, row.guessed = now.age, now.guessed
+    for j in range(len(row.u)):
+        row.u[j] = now.u[j]
     for mode in range(modes):
         prior = 0.0
         for group in range(len(f.code)):
             prior += f.prior[0, group * modes + mode]
-        row[mode] = prior
-    for o in range(ny):
-        expected, residual, if_healthy, healthy = 0.0, 0.0, 0.0, 0.0
+        row.prior[mode], row.posterior[mode] = prior, estimate[SUMMARY + mode]
+    for o in range(len(row.y)):
+        expected, deviation, residual, if_healthy, healthy = 0.0, 0.0, 0.0, 0.0, 1e-300
         for b in range(len(f.prior)):
-            deviations = (y[o] - f.expected[b, o]) / sqrt(maximum(f.variance[b, o], 1e-300))
-            deviations = minimum(maximum(deviations, -LARGEST_RESIDUAL), LARGEST_RESIDUAL)
+            scale = sqrt(maximum(f.variance[b, o], 1e-300))
+            error = minimum(maximum((y[o] - f.expected[b, o]) / scale, -_LARGEST_RESIDUAL), _LARGEST_RESIDUAL)
             expected += now.weight[b] * f.expected[b, o]
-            residual += now.weight[b] * deviations
+            deviation += now.weight[b] * scale
+            residual += now.weight[b] * error
             if_healthy += f.prior[b] * f.healthy[b] * f.expected[b, o]
             healthy += f.prior[b] * f.healthy[b]
-            f.distance[b] = f.prior[b] * deviations
-        row[modes + o], row[modes + ny + o] = total(expected), total(residual)
-        row[modes + (2 + modes) * ny + o] = total(if_healthy) / total(healthy)
+            f.distance[b] = f.prior[b] * error
+        row.y[o], row.expected[o], row.deviation[o] = y[o], total(expected), total(deviation)
+        row.residual[o] = math.nan if math.isnan(y[o]) else total(residual)
+        row.expected_if_healthy[o] = total(if_healthy) / total(healthy)
         for mode in range(modes):
             weighted = 0.0
             for group in range(len(f.code)):
                 weighted += f.distance[0, group * modes + mode]
-            row[modes + (2 + mode) * ny + o] = weighted / max(row[mode], 1e-300)
+            row.residual_by_mode[mode, o] = weighted / max(row.prior[mode], 1e-300)
 
 
 @kernel
 def run(
-    f: Record, guards: Record, tape: Record, Y: Table, U: Table, estimates: Table, evidence: Table
+    f: Record, guards: Record, tape: Record, Y: Table, U: Table, estimates: Table, innovations: Record
 ) -> None:
     """Filters Y (samples, outputs) and U (samples, inputs), writing a row of estimates for each sample.
 
     Y may have one more column: the index of each sample's condition, or NaN where that is not known.
-    `evidence` has a row for each sample too, or none.
+    `innovations` has a row for each sample too, unless its fields are empty.
     """
     for t in range(len(Y)):
         now = step(f, guards, tape, Y[t], U[t])
         report(f, now, estimates[t])
-        if len(evidence):
-            _report_evidence(f, now, Y[t], evidence[t])
+        if len(innovations.prior):
+            _report_innovations(f, now, Y[t], estimates[t], innovations[t])

@@ -142,6 +142,24 @@ def tape_record(sizes: Sizes, rows: int) -> Record:
     )
 
 
+def innovations_record(rows: int, modes: int, inputs: int, outputs: int) -> Record:
+    """One row for each sample. inference/innovations.py describes the fields."""
+    return Record(
+        rows,
+        age=integers(),  # samples since the start of the segment
+        guessed=integers(),  # 1 if an input was missing
+        u=floats(inputs),
+        y=floats(outputs),
+        prior=floats(modes),
+        posterior=floats(modes),
+        expected=floats(outputs),
+        expected_if_healthy=floats(outputs),
+        deviation=floats(outputs),
+        residual=floats(outputs),
+        residual_by_mode=floats(modes, outputs),
+    )
+
+
 def smoother_record(sizes: Sizes) -> Record:
     """The message from the future, and the statistics for the M-step."""
     modes, nx, nu, ny = sizes[:4]

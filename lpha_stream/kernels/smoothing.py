@@ -241,9 +241,9 @@ def go_back(
 
 
 @kernel
-def run_lagged(records: tuple[Record, ...], Y: Table, U: Table, both: Table, evidence: Table) -> None:
+def run_lagged(records: tuple[Record, ...], Y: Table, U: Table, both: Table, innovations: Record) -> None:
     """Filters each sample into both[0], and smooths the oldest sample on the tape into both[1]."""
     f, guards, s, tape, smoothed = records
     for t in range(len(Y)):
-        run(f, guards, tape, Y[t : t + 1], U[t : t + 1], both[0, t : t + 1], evidence[t : t + 1])
+        run(f, guards, tape, Y[t : t + 1], U[t : t + 1], both[0, t : t + 1], innovations[t])
         go_back(f, s, tape, smoothed, len(tape) - 1, True, both[1, t : t + 1])

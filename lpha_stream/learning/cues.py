@@ -13,10 +13,10 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from lpha_stream.arrays import Array, Integers
+from lpha_stream.inference.segments import Segment, held, innovations_of
 from lpha_stream.kernels.conditions import MOST_AGAINST
 from lpha_stream.learning.design import delayed
 from lpha_stream.learning.held_out import Fold
-from lpha_stream.learning.segments import Segment, evidence, held
 from lpha_stream.model.model import Cue, Model
 
 _KNOTS, _DEGREE = 9, 3
@@ -57,9 +57,9 @@ def curves_for(segments: Sequence[Segment]) -> list[Curve]:
 
 
 def stretches_of(curves: Sequence[Curve], fold: Fold) -> Stretches:
-    found = evidence(*fold)
+    found = innovations_of(*fold)
     member = np.eye(len(fold.model.conditions))[fold.model.condition_of_mode]
-    after, before = (np.log(p @ member + 1e-300) for p in (found.estimates.probabilities, found.predicted))
+    after, before = (np.log(p @ member + 1e-300) for p in (found.posterior, found.prior))
     ratios = (after - before) / fold.model.discount
     ratios = np.maximum(ratios - ratios.max(axis=1, keepdims=True), -MOST_AGAINST)
     labels = np.concatenate([segment.labels for segment in fold.segments])

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lpha_stream.arrays import Array, Flags, Integers
+from lpha_stream.inference.segments import Segment, held
 from lpha_stream.kernels.chain import FIRST
-from lpha_stream.learning.segments import Segment, held
 from lpha_stream.model.model import Lags, Model
 
 

@@ -9,15 +9,14 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.errors import InputError
+from lpha_stream.inference.segments import SEARCHED_SAMPLES, Segment, noise_floor, spread_over
 from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.counting import count_modes, without_spare_modes
 from lpha_stream.learning.design import Design, design
 from lpha_stream.learning.em import MOSTLY_COMPLETE
-from lpha_stream.learning.gate_learning import with_min_gate
 from lpha_stream.learning.growth import Growth
 from lpha_stream.learning.options import FitOptions
-from lpha_stream.learning.preparation import filled, noise_floor
-from lpha_stream.learning.segments import SEARCHED_SAMPLES, Segment, spread_over
+from lpha_stream.learning.preparation import filled
 from lpha_stream.learning.structure import CrossValidation, Structure
 from lpha_stream.learning.switching import Learner, Switching, expect, learner, typical_weights
 from lpha_stream.model.autoregression import own_terms, state_space
@@ -59,7 +58,7 @@ def discover(
         f"The input {inputs[j]!r} explains nothing: the outputs are predicted as well without it."
         for j in discovery.idle_inputs(found, structure, rows)
     ]
-    return with_min_gate(as_model(found, structure, rows, conditions, options), segments)
+    return as_model(found, structure, rows, conditions, options)
 
 
 def as_model(

@@ -9,6 +9,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, diagonal, root
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import Segment
 from lpha_stream.kernels.chain import FIRST
 from lpha_stream.learning import switching as exact
 from lpha_stream.learning.climbing import DEGENERATE, Progress, Stopping, climb
@@ -16,7 +17,6 @@ from lpha_stream.learning.design import Design, design_for
 from lpha_stream.learning.expectation import Expectation
 from lpha_stream.learning.maximisation import Freedom, Prior, free_terms, maximise, switching
 from lpha_stream.learning.regression import Belief, Linear, regress
-from lpha_stream.learning.segments import Segment
 from lpha_stream.model import autoregression
 from lpha_stream.model.model import Model
 

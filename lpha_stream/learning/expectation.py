@@ -8,9 +8,9 @@ import numpy as np
 from lpha_stream.arrays import Array
 from lpha_stream.inference.estimates import Estimates
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import Segment
 from lpha_stream.inference.smoother import Smoother
 from lpha_stream.learning.regression import Moments
-from lpha_stream.learning.segments import Segment
 from lpha_stream.model.model import Model
 
 

@@ -9,21 +9,31 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from lpha_stream.detection.calibration import calibrate, excerpts
+from lpha_stream.detection.fault_threshold import with_fault_threshold
+from lpha_stream.detection.frozen import with_rests
 from lpha_stream.errors import InputError, suggest
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import (
+    SEARCHED_SAMPLES,
+    Segment,
+    count,
+    runs,
+    spread_over,
+    without_parking,
+)
 from lpha_stream.learning import intake
-from lpha_stream.learning.calibration import calibrate
 from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.discovery import discover
 from lpha_stream.learning.em import refine
+from lpha_stream.learning.gate_learning import with_min_gate
 from lpha_stream.learning.hdp.posterior import Posterior
 from lpha_stream.learning.hdp.sampling import sample_posterior
-from lpha_stream.learning.held_out import cross_fit
+from lpha_stream.learning.held_out import assign_folds, cross_fit
 from lpha_stream.learning.kinds import best_kind
 from lpha_stream.learning.maximisation import freedom, weak_prior
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import prepare
-from lpha_stream.learning.segments import SEARCHED_SAMPLES, Segment, count, runs, spread_over
 from lpha_stream.learning.thresholds import learn_guards, without_guards
 from lpha_stream.learning.weighing import weighed
 from lpha_stream.model.checks import check_distinct, check_sizes
@@ -81,12 +91,13 @@ def fit(
         )
     elif settings.only_label is not None:
         raise InputError("only_label needs labels.")
-    segments, notes = prepare(segments, inputs, outputs)
+    logs, notes = prepare(segments, inputs, outputs)
     # The work comes in many small pieces, which BLAS's own threads would only slow down.
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        return _Fit(
-            segments, conditions, settings, executor or pool, progress or (lambda stage, share: None), notes
-        ).run(init)
+        report = progress or (lambda stage, share: None)
+        return _Fit(logs, without_parking(logs), conditions, settings, executor or pool, report, notes).run(
+            init
+        )
 
 
 def _for_start(init: Model, options: FitOptions) -> FitOptions:
@@ -110,7 +121,10 @@ def _for_start(init: Model, options: FitOptions) -> FitOptions:
 
 @dataclass
 class _Fit:
+    logs: Sequence[Segment]
+    """Whole, as the alarms will meet them."""
     segments: Sequence[Segment]
+    """Without the parked stretches."""
     conditions: tuple[str, ...]
     options: FitOptions
     pool: Executor
@@ -205,7 +219,8 @@ class _Fit:
 
     def _calibrated(self, model: Model, free: Any) -> Model:
         self.progress("Calibrating on held-out samples", 0)
-        folds = cross_fit(model, self.segments, free, self.pool)
+        model, logs = with_min_gate(model, self.segments), excerpts(self.logs)
+        folds = cross_fit(model, logs, fold := assign_folds(logs, self._has_labels), free, self.pool)
         if self._has_labels:
             model, folds = weighed(model, folds, self.pool)
             if lone := [repr(name) for c, name in enumerate(self.conditions) if self._stretches(c) == 1]:
@@ -218,4 +233,11 @@ class _Fit:
                 f"The logs last {hours:.2g} h, too short to verify {rate:g} false alarms per hour, which takes "
                 f"{3 / rate:,.3g} h. The alarm thresholds are extrapolated."
             )
-        return model.replace(calibration=calibrate(model, folds, rate, self.notes))
+        calibration, odd = calibrate(model, logs, fold, [each.model for each in folds], rate)
+        if odd:
+            self.notes.append(
+                f"{odd} held-out stretch(es) would raise `unknown`. Replay the logs to see where."
+            )
+        return model.replace(
+            calibration=with_rests(model, with_fault_threshold(model, calibration, folds), self.logs)
+        )

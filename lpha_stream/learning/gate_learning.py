@@ -6,8 +6,8 @@ import numpy as np
 
 from lpha_stream.inference.engine import Engine
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.preparation import ALIKE
-from lpha_stream.learning.segments import Segment
 from lpha_stream.model.model import Model
 
 _EXPLAINED = 3.0  # standard deviations. A large innovation within them, as after a gap, needs no allowance.

@@ -7,18 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpha_stream.inference.estimates import Evidence
+from lpha_stream.arrays import Integers
+from lpha_stream.inference.segments import (
+    SEARCHED_SAMPLES,
+    Segment,
+    count,
+    runs,
+    spread_over,
+    without_parking,
+)
 from lpha_stream.learning.climbing import Stopping
 from lpha_stream.learning.em import refine
 from lpha_stream.learning.maximisation import Freedom, weak_prior
-from lpha_stream.learning.segments import SEARCHED_SAMPLES, Segment, between, count, spread_over
 from lpha_stream.learning.structure import FOLDS
 from lpha_stream.model.model import Model
 
-_REFIT = Stopping(iterations=3, gain=0.0)
-
-HeldOut = list[tuple[Segment, Evidence]]
-"""Stretches of samples, each with what the filter of its fold made of it."""
+_CONVERGED = Stopping(iterations=10, gain=1.0)
 
 
 class Fold(NamedTuple):
@@ -27,18 +31,34 @@ class Fold(NamedTuple):
     """Samples that the model was not fitted to."""
 
 
-def cross_fit(model: Model, segments: Sequence[Segment], free: Freedom, pool: Executor) -> list[Fold]:
-    """Whole logs are held out if there are enough."""
-    if len(segments) < 2 * FOLDS:
-        edges = np.linspace(0, count(segments), FOLDS + 1).astype(int)
-        parts = [between(segments, *edges[f : f + 2]) for f in range(FOLDS)]
-    else:
-        ordered = sorted(segments, key=lambda segment: 0 if segment.labels is None else segment.labels[-1])
-        parts = [ordered[f::FOLDS] for f in range(FOLDS)]
-    return list(pool.map(partial(_without, model, free, parts), range(FOLDS)))
+def assign_folds(logs: Sequence[Segment], labelled: bool = False) -> Integers:
+    """The fold of each sample. Whole logs are held out if there are enough, and otherwise blocks of them.
+
+    Labelled logs need more, so that every fold leaves each condition behind.
+    """
+    lengths = np.array([len(log.Y) for log in logs])
+    if len(logs) < (2 * FOLDS if labelled else FOLDS - 1) or 2 * lengths.max() > lengths.sum():
+        return np.arange(count(logs)) * FOLDS // count(logs)
+    order = np.argsort([0 if log.labels is None else log.labels[-1] for log in logs], kind="stable")
+    return np.repeat(np.argsort(order) % FOLDS, lengths)
+
+
+def cross_fit(
+    model: Model, logs: Sequence[Segment], fold: Integers, free: Freedom, pool: Executor
+) -> list[Fold]:
+    """EM runs on each fold's training samples until it converges, and so forgets all but which mode is which."""
+    own = np.split(fold, np.cumsum([len(log.Y) for log in logs])[:-1])
+    parts = [
+        without_parking(
+            [log.part(*run) for log, each in zip(logs, own, strict=True) for run in runs(each == f)]
+        )
+        for f in range(fold.max() + 1)
+    ]
+    return list(pool.map(partial(_without, model, free, parts), range(len(parts))))
 
 
 def _without(model: Model, free: Freedom, parts: list[list[Segment]], f: int) -> Fold:
     others = [segment for g, part in enumerate(parts) if g != f for segment in part]
-    others = list(spread_over(others, SEARCHED_SAMPLES))
-    return Fold(refine(model, others, weak_prior(model, len(model.outputs) + 1), free, _REFIT)[0], parts[f])
+    if others := list(spread_over(others, SEARCHED_SAMPLES)):
+        model = refine(model, others, weak_prior(model, len(model.outputs) + 1), free, _CONVERGED)[0]
+    return Fold(model, parts[f])

@@ -7,7 +7,7 @@ import numpy as np
 
 from lpha_stream.arrays import Integers, as_samples
 from lpha_stream.errors import InputError, suggest
-from lpha_stream.learning.segments import Segment, runs
+from lpha_stream.inference.segments import Segment, runs
 
 _MOST_CONDITIONS = 50
 

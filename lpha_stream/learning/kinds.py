@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import Segment, between, count, filtered
 from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.em import refine
 from lpha_stream.learning.maximisation import freedom, structural_pins, weak_prior
 from lpha_stream.learning.options import FitOptions
 from lpha_stream.learning.preparation import filled
 from lpha_stream.learning.realisation import Realisation
-from lpha_stream.learning.segments import Segment, between, count, filtered
 from lpha_stream.model.model import Model
 
 _TRIAL_SAMPLES, _TRIAL_ITERATIONS = 8000, 12

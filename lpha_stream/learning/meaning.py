@@ -6,7 +6,8 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Integers, diagonal
 from lpha_stream.errors import InputError
-from lpha_stream.learning.segments import Segment, filtered
+from lpha_stream.inference import scales
+from lpha_stream.inference.segments import Segment, filtered
 from lpha_stream.model.model import Model
 from lpha_stream.model.simulation import simulate
 
@@ -45,8 +46,13 @@ def occurring(model: Model, segments: Sequence[Segment]) -> Integers:
 
 
 def shifted(model: Model, before: Model, after: Model, weights: Array) -> Model:
-    """The model, with every mode changed as the modes of `before` changed on average to become `after`."""
+    """The model, with every mode changed as the modes of `before` changed on average to become `after`.
+
+    What a common factor on an input's effect explains is applied as a factor, and the rest is added.
+    """
     weights = weights / weights.sum()
+    gains = _gains(model, before, after, weights)
+    model, before = _scaled(model, gains), _scaled(before, gains)
     changes = {}
     for name in "ABbCDd":
         changes[name] = getattr(model, name) + np.tensordot(
@@ -57,6 +63,26 @@ def shifted(model: Model, before: Model, after: Model, weights: Array) -> Model:
         scale = np.sqrt(np.divide(new, old, out=np.ones_like(old), where=old > 0))
         changes[name] = getattr(model, name) * np.outer(scale, scale)
     return model.replace(**changes)
+
+
+def _gains(model: Model, before: Model, after: Model, weights: Array) -> Array:
+    """For each input, the factor that best takes its direct effect on the outputs from `before` to `after`."""
+    noise = np.sqrt(scales.output_noise(before))[:, None]
+    every, old, new = (each.joint.H[:, : len(model.outputs), :-1] / noise for each in (model, before, after))
+    size = weights @ np.square(old).sum(axis=1)
+    # An effect that is far smaller here than in some other mode says little of that one.
+    size = np.maximum(size, np.square(every).sum(axis=1).max(axis=0) / 4) + 1e-300
+    return np.asarray(1 + weights @ (old * (new - old)).sum(axis=1) / size)
+
+
+def _scaled(model: Model, gains: Array) -> Model:
+    """The model with each input's effect multiplied."""
+    if not model.lags:
+        return model.replace(B=model.B * gains, D=model.D * gains)
+    A, B, ny = model.A.copy(), model.B.copy(), len(model.outputs)
+    A[:, :ny, ny * model.lags.outputs :] *= np.tile(gains, model.lags.inputs - 1)
+    B[:, :ny] *= gains
+    return model.replace(A=A, B=B)
 
 
 def recall_lost(candidate: Model, reference: Model, U: Array) -> Array:

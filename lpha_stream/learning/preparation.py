@@ -7,7 +7,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Flags, Integers
 from lpha_stream.errors import InputError
-from lpha_stream.learning.segments import Segment, count, without_parking
+from lpha_stream.inference.segments import Segment, count, without_parking
 
 _FEWEST = 10  # samples for each channel
 _ABSURD = 50.0  # times the span of the middle 98% of a channel's values
@@ -19,7 +19,7 @@ ALIKE = 2.0
 def prepare(
     segments: Sequence[Segment], inputs: Sequence[str], outputs: Sequence[str]
 ) -> tuple[list[Segment], list[str]]:
-    """The segments without absurd values and parked stretches, and what the user should know of them."""
+    """The segments without absurd values, and what the user should know of them."""
     names, notes = [*outputs, *inputs], []
     values = np.concatenate([np.column_stack([segment.Y, segment.U]) for segment in segments])
     log = np.repeat(np.arange(len(segments)), [len(segment.Y) for segment in segments])
@@ -45,9 +45,10 @@ def prepare(
 
     tables = np.split(values, np.cumsum([len(segment.Y) for segment in segments])[:-1])
     ny = len(outputs)
-    moving = without_parking(
-        [Segment(t[:, :ny].copy(), t[:, ny:].copy(), s.labels) for t, s in zip(tables, segments, strict=True)]
-    )
+    cleaned = [
+        Segment(t[:, :ny].copy(), t[:, ny:].copy(), s.labels) for t, s in zip(tables, segments, strict=True)
+    ]
+    moving = without_parking(cleaned)
     if parked := len(values) - count(moving):
         notes.append(f"{parked:,} samples in which no output changes were left out, as parked.")
     observed = sum(int(np.isfinite(segment.Y).any(axis=1).sum()) for segment in moving)
@@ -57,7 +58,7 @@ def prepare(
             f"the logs have {observed} usable samples{cause}. "
             f"{len(names)} channel(s) need {_FEWEST * len(names)} or more."
         )
-    return moving, notes
+    return cleaned, notes
 
 
 def _absurd(column: Array, log: Integers, is_output: bool) -> Flags:
@@ -106,16 +107,6 @@ def _glitches(values: Array, log: Integers) -> Flags:
     recurring = np.quantile(largest, 0.5, method="lower") if len(largest) > 1 else 0.0
     limit = np.maximum(_SPIKE * np.maximum(usual, around), ALIKE * recurring)
     return np.pad((leap > limit) & (steps[:-1] * steps[1:] < 0), 1)
-
-
-def noise_floor(segments: Sequence[Segment]) -> Array:
-    """The least variance that each output's noise can have: that of its rounding."""
-    floors = []
-    for column in np.concatenate([segment.Y for segment in segments]).T:
-        levels = np.unique(column[np.isfinite(column)])
-        step = np.diff(levels).min() if len(levels) > 1 else 1e-3 * (np.abs(levels).max(initial=0) or 1.0)
-        floors.append(max(step**2 / 12, 1e-12 * np.var(levels)) if len(levels) else 1.0)
-    return np.array(floors)
 
 
 def filled(segments: Sequence[Segment]) -> list[Segment]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lpha_stream.arrays import Array, correlation, diagonal, root
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.design import design_for
 from lpha_stream.learning.em import as_switching
-from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.switching import expect, products, whitener
 from lpha_stream.model.model import Model
 

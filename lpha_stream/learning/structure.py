@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lpha_stream.arrays import Array, Integers
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.design import columns, design
 from lpha_stream.learning.regression import solve
-from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.switching import floored, products, whitener
 from lpha_stream.model.autoregression import own_terms
 from lpha_stream.model.model import Lags

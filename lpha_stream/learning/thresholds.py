@@ -7,12 +7,12 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Flags
 from lpha_stream.errors import InputError
+from lpha_stream.inference.segments import Segment, count, filtered
 from lpha_stream.inference.smoother import smooth
 from lpha_stream.learning.climbing import Progress, Stopping
 from lpha_stream.learning.design import delayed, guard_readings
 from lpha_stream.learning.em import refine
 from lpha_stream.learning.maximisation import PARAMETERS, freedom, weak_prior
-from lpha_stream.learning.segments import Segment, count, filtered
 from lpha_stream.model.guards import Guard
 from lpha_stream.model.model import Model
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from lpha_stream.inference.segments import filtered
 from lpha_stream.learning.cues import curves_for, stretches_of, with_cues
 from lpha_stream.learning.held_out import Fold
-from lpha_stream.learning.segments import filtered
 from lpha_stream.model.model import Model
 
 _DISCOUNTS = (1.0, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05)
@@ -25,7 +25,9 @@ def weighed(model: Model, folds: Sequence[Fold], pool: Executor) -> tuple[Model,
     if model.discount == 1:
         return model, folds
     curves = curves_for([segment for fold in folds for segment in fold.segments])
-    parts = list(pool.map(partial(stretches_of, curves), folds))
+    parts = (
+        list(pool.map(partial(stretches_of, curves), folds)) if all(fold.segments for fold in folds) else []
+    )
     if not curves or sum(len(part.labels) > 0 for part in parts) < 2:
         return model, folds
     cued = _changed(
@@ -58,6 +60,8 @@ def _brier_score(folds: Sequence[Fold], pool: Executor) -> float:
 
 
 def _squared_error(fold: Fold) -> float:
+    if not fold.segments:
+        return 0.0
     labels = np.concatenate([segment.labels for segment in fold.segments])
     truth = labels[:, None] == np.arange(len(fold.model.conditions))
     return float(np.square(filtered(*fold).condition_probabilities - truth)[labels >= 0].sum())

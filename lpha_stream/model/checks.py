@@ -9,10 +9,10 @@ import numpy as np
 from lpha_stream.arrays import Array, correlation, diagonal
 from lpha_stream.errors import InputError, suggest
 from lpha_stream.kernels.guards import MAX_DIRECTIONS
-from lpha_stream.kernels.residuals import MEAN_RATES, STATISTICS
+from lpha_stream.model.calibration import check_calibration
 
 if TYPE_CHECKING:
-    from lpha_stream.model.model import Calibration, Model
+    from lpha_stream.model.model import Model
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_DELAY = 1000
@@ -52,7 +52,7 @@ def check(model: "Model") -> None:
         )
     _check_cues(model)
     if model.calibration:
-        _check_calibration(model.calibration, len(model.outputs))
+        check_calibration(model.calibration, tuple(model.inputs), tuple(model.outputs))
     for name, axes in AXES.items():
         _check_matrices(model, name, axes)
     if model.initial.shape != (len(model.modes),):
@@ -98,20 +98,6 @@ def _check_cues(model: "Model") -> None:
             points = np.array(cue.points.get(condition, ()))
             if len(points) != len(cue.at) or not (np.abs(points) <= 100).all():
                 raise InputError(f"{place}: {condition!r} needs {len(cue.at)} points, each from -100 to 100.")
-
-
-def _check_calibration(calibration: "Calibration", outputs: int) -> None:
-    if any(
-        list(map(len, table)) != [STATISTICS] * outputs for table in (calibration.centre, calibration.spread)
-    ):
-        raise InputError(f"calibration: centre and spread need {outputs} rows of {STATISTICS} numbers.")
-    if {len(calibration.middle), len(calibration.wander), len(calibration.leeway) or outputs} != {outputs}:
-        raise InputError("calibration: middle, wander and leeway need one number for each output.")
-    shape = [len(calibration.joint), *map(len, calibration.precision)]
-    if shape not in ([0], [len(MEAN_RATES), *[outputs] * outputs]):
-        raise InputError(
-            f"calibration: joint needs {len(MEAN_RATES)} numbers, and precision {outputs} × {outputs}."
-        )
 
 
 def _check_names(model: "Model") -> None:

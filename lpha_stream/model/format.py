@@ -4,14 +4,15 @@ import json
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt
 
 from lpha_stream.arrays import Array
 from lpha_stream.errors import InputError
 from lpha_stream.model import autoregression
+from lpha_stream.model.calibration_format import read_calibration, write_calibration
 from lpha_stream.model.checks import AXES, MAX_FILE_BYTES, check_sizes
 from lpha_stream.model.guards import Guard
-from lpha_stream.model.model import MATRICES, Calibration, Cue, Lags, Mode, Model
+from lpha_stream.model.model import MATRICES, Cue, Lags, Mode, Model
 from lpha_stream.schemas import Schema, validate
 
 FORMAT = "lpha-model/1"
@@ -57,21 +58,6 @@ class _Cue(Schema):
     points: dict[str, tuple[float, ...]]
 
 
-class _Calibration(Schema):
-    false_alarms_per_hour: PositiveFloat
-    unknown: PositiveFloat
-    fault: PositiveFloat
-    centre: tuple[tuple[float, ...], ...]
-    spread: tuple[tuple[PositiveFloat, ...], ...]
-    middle: tuple[float, ...]
-    wander: tuple[float, ...]
-    leeway: tuple[NonNegativeFloat, ...] = ()
-    pooled: bool = False
-    precision: tuple[tuple[float, ...], ...] = ()
-    joint: tuple[NonNegativeFloat, ...] = ()
-    settling: NonNegativeFloat = 0.0
-
-
 class _File(Schema):
     format: Literal["lpha-model/1"]
     kind: Literal["state-space", "autoregressive"] = "state-space"
@@ -85,7 +71,7 @@ class _File(Schema):
     min_gate: tuple[float, ...] = ()
     discount: float = 1.0
     cues: tuple[_Cue, ...] = ()
-    calibration: _Calibration | None = None
+    calibration: dict[str, Any] | None = None
     mapping: dict[str, str] = {}  # noqa: RUF012
     guards: list[_Guard]
 
@@ -124,7 +110,9 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
             }
         ),
         cues=tuple(Cue(**cue.model_dump()) for cue in file.cues),
-        calibration=Calibration(**file.calibration.model_dump()) if file.calibration else None,
+        calibration=None
+        if file.calibration is None
+        else read_calibration(file.calibration, len(file.inputs), len(file.outputs)),
         mu=_stack(file, "mu", sizes),
         V=_stack(file, "V", sizes, absent=np.nan),
         modes=tuple(Mode(m.name, m.condition or m.name, m.fault, m.samples) for m in file.modes),
@@ -234,7 +222,7 @@ def write(model: Model) -> str:
             for guard, matrix in zip(model.guards, model.transitions, strict=True)
         ],
         **_given(cues=[cue._asdict() for cue in model.cues]),
-        **_given(calibration=model.calibration and model.calibration._asdict()),
+        **_given(calibration=model.calibration and write_calibration(model.calibration)),
     }
     return _lay_out(document) + "\n"
 

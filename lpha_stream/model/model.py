@@ -12,6 +12,7 @@ import numpy as np
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.errors import InputError
 from lpha_stream.files import write_atomically
+from lpha_stream.model.calibration import Calibration
 from lpha_stream.model.checks import MAX_FILE_BYTES, check
 from lpha_stream.model.guards import Guard, Inequalities, parse_guards
 
@@ -42,31 +43,6 @@ class Cue(NamedTuple):
     at: tuple[float, ...]
     points: Mapping[str, tuple[float, ...]]
     """For each condition, the log-likelihood at those values. It is linear between them, and flat outside."""
-
-
-class Calibration(NamedTuple):
-    """How the alarm statistics behaved on held-out samples. docs/alarms.md describes them."""
-
-    false_alarms_per_hour: float
-    unknown: float
-    """The threshold of the `unknown` alarm, in the spreads below."""
-    fault: float
-    """The evidence, as a log-likelihood ratio, that raises a `fault` alarm."""
-    centre: tuple[tuple[float, ...], ...]  # for each output, of each statistic
-    spread: tuple[tuple[float, ...], ...]
-    middle: tuple[float, ...]  # each output's mean
-    wander: tuple[float, ...]
-    """How much each output's mean residual is in doubt, for each unit that the output is from its mean."""
-    leeway: tuple[float, ...] = ()
-    """How far each output's mean residual may be from zero in a healthy run. Empty for not at all."""
-    pooled: bool = False
-    """Whether residuals are taken from the healthy modes together, in place of the likeliest."""
-    precision: tuple[tuple[float, ...], ...] = ()
-    """Takes the outputs' mean residuals, in spreads, to one squared distance. Empty for no joint test."""
-    joint: tuple[float, ...] = ()
-    """For each mean, by how much that distance may exceed its usual size, as a share of it. 0 for any."""
-    settling: float = 0.0
-    """The samples into a run at which evidence for a fault counts half."""
 
 
 class Joint(NamedTuple):
@@ -131,10 +107,10 @@ class Model:
         return f"<Model {self.kind} v{self.version}: modes {self.mode_names}, outputs {self.outputs}>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self._text() == other._text()
+        return isinstance(other, Model) and self._text == other._text
 
     def __hash__(self) -> int:
-        return hash(self._text())
+        return hash(self._text)
 
     def replace(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -204,13 +180,17 @@ class Model:
 
     def to_json(self) -> str:
         """The text of a model file. It is read back first, so that no file is written which will not load."""
-        text = self._text()
+        return self._loadable_text
+
+    @cached_property
+    def _loadable_text(self) -> str:
         try:
-            Model.from_json(text)
+            Model.from_json(self._text)
         except InputError as error:
             raise InputError(f"the model was not written, since it would not load: {error}") from None
-        return text
+        return self._text
 
+    @cached_property
     def _text(self) -> str:
         from lpha_stream.model.format import write
 

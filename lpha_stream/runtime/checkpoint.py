@@ -10,21 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lpha_stream.adaptation.schedule import Schedule
+from lpha_stream.adaptation.window import Chunk
 from lpha_stream.arrays import Array, Integers
+from lpha_stream.detection.alarms import Alarm, Change, Culprit
+from lpha_stream.detection.incidents import Incidents
 from lpha_stream.inference.fixed_lag import LaggedEngine
 from lpha_stream.kernels import hypotheses
 from lpha_stream.kernels.alignment import CAUSES
-from lpha_stream.kernels.detection import FAULTS, FROZEN, SILENT, UNKNOWN
 from lpha_stream.kernels.lanes import WIDTH
 from lpha_stream.kernels.records import Record
 from lpha_stream.model.model import Model
-from lpha_stream.runtime.alarms import Alarm, Culprit
 from lpha_stream.runtime.alignment import Aligner
 from lpha_stream.runtime.packing import Document, pack, reading, unpack
 from lpha_stream.runtime.settings import Settings
-from lpha_stream.runtime.upkeep import Upkeep
-from lpha_stream.runtime.watch import Watch
-from lpha_stream.runtime.window import Chunk
 
 _KIND = "lpha-checkpoint"
 
@@ -40,14 +39,25 @@ _CLOCK = (
     "newest", "newest_row", "period", "regularity", "intervals", "input", "input_stamp",
 )
 _OPEN, _HELD = ("value", "stamp", "source"), ("held_time", "held_source", "held_value")
-_DETECTOR = (
-    "clear_after", "input_noise",  # These two follow from the deployed model, not from the one in use.
-    "active", "building", "evidence", "streak", "average", "alone", "share", "score",
-    "age", "offset", "offset_age", "deviation",
-    "started", "heard", "interval", "last", "run", "longest_run", "moves", "driven", "input_then",
-)
+_DETECTOR = {
+    "record": (
+        "score", "under_load", "unknown", "waited", "lasted", "review_at", "blamed", "unexplained",
+        "samples", "regime", "in_regime", "history",
+    ),
+    "extractor": ("recent", "previous", "reach", "share"),
+    "charts": (
+        "samples", "average", "filled", "past", "past_filled", "score", "peak", "troubled", "calm",
+        "patience", "hold", "blamed",
+    ),
+    "envelope": (
+        "samples", "sums", "readings", "latest", "peak", "new_peak", "renew_in", "score", "troubled", "drive_then",
+    ),
+    # `clear_after` and `step` follow from the deployed model, not from the one in use.
+    "cusum": ("clear_after", "age", "active", "sum", "evidence", "building", "streak", "moments"),
+    "silence": ("started", "heard", "interval", "silent", "observed_at", "rewound"),
+    "frozen": ("step", "last", "input_then", "driven", "run", "longest_run", "moves", "frozen"),
+}
 # fmt: on
-_ALARM_PLACES = {"unknown": UNKNOWN, "silent": SILENT, "frozen": FROZEN}
 
 
 class Parts(NamedTuple):
@@ -56,8 +66,8 @@ class Parts(NamedTuple):
     settings: Settings
     aligner: Aligner
     engine: LaggedEngine
-    watch: Watch
-    upkeep: Upkeep
+    incidents: Incidents
+    schedule: Schedule
 
 
 def write_checkpoint(parts: Parts, progress: Document) -> bytes:
@@ -68,8 +78,8 @@ def write_checkpoint(parts: Parts, progress: Document) -> bytes:
         "progress": progress,
         "aligner": _save_aligner(parts.aligner.record),
         "belief": _save_belief(parts.engine),
-        "watch": _save_watch(parts.watch),
-        "upkeep": _save_upkeep(parts.upkeep),
+        "watch": _save_incidents(parts.incidents),
+        "upkeep": _save_schedule(parts.schedule),
     }
     return pack(_KIND, document)
 
@@ -85,8 +95,8 @@ class Checkpoint:
         """Takes the parts of a new Monitor for `model`. Its settings may differ from the saved ones."""
         _load_aligner(parts.aligner.record, self._document["aligner"])
         _load_belief(parts.engine, self._document["belief"])
-        _load_watch(parts.watch, self._document["watch"])
-        _load_upkeep(parts.upkeep, self._document["upkeep"], parts.settings)
+        _load_incidents(parts.incidents, self._document["watch"])
+        _load_schedule(parts.schedule, self._document["upkeep"], parts.settings)
 
 
 def _save_aligner(a: Record) -> Document:
@@ -155,45 +165,71 @@ def _search(engine: LaggedEngine) -> Document:
     return {"groups": sizes.groups, "members": sizes.members, "keep": int(f.keep), "codes": int(f.codes)}
 
 
-def _save_watch(watch: Watch) -> Document:
+def _save_incidents(incidents: Incidents) -> Document:
     return {
-        "detector": _take(watch.record, _DETECTOR),
-        "alarms": [asdict(alarm) for alarm in watch.active.values()],
-        "raised": watch.raised,
-        "explained": watch.explained,
+        "tests": {part: _take(getattr(incidents.detector, part), names) for part, names in _DETECTOR.items()},
+        "alarms": [asdict(alarm) for alarm in incidents.active],
+        "raised": incidents.raised,
     }
 
 
-def _load_watch(watch: Watch, saved: Document) -> None:
-    _put(watch.record, _DETECTOR, saved["detector"])
-    watch.raised, watch.explained = int(saved["raised"]), bool(saved["explained"])
+def _load_incidents(incidents: Incidents, saved: Document) -> None:
+    incidents.raised = int(saved["raised"])
     for each in saved["alarms"]:
         readings = tuple(Culprit(**_known(Culprit, culprit)) for culprit in each["readings"])
-        alarm = replace(Alarm(**_known(Alarm, each)), readings=readings)
-        place = _ALARM_PLACES.get(alarm.kind)
-        if alarm.kind == "fault":
-            place = FAULTS + watch.model.conditions.index(alarm.condition)
-        if place is not None:
-            watch.record.active[place] = 1
-        watch.active[alarm.kind if place is None else place] = alarm
+        changes = tuple(Change(**_known(Change, change)) for change in each.get("changes", ()))
+        incidents.active.append(replace(Alarm(**_known(Alarm, each)), readings=readings, changes=changes))
+    tests = saved["tests"] if "tests" in saved else _from_first_release(saved, incidents)
+    for part, names in _DETECTOR.items():
+        _put(getattr(incidents.detector, part), names, tests.get(part, {}))
+    detector = incidents.detector
+    # Kernels index with these unchecked.
+    detector.record["samples"] = max(int(detector.record.samples), 0)
+    detector.record["regime"] = np.clip(detector.record.regime, 0, len(detector.calibration.regimes) - 1)
+    detector.record["in_regime"] = max(int(detector.record.in_regime), 0)
+    if any(alarm.kind == "unknown" for alarm in incidents.active) and not detector.record.unknown:
+        detector.hold()
 
 
-def _save_upkeep(upkeep: Upkeep) -> Document:
+def _from_first_release(saved: Document, incidents: Incidents) -> Document:
+    """Release 0.1.0 had one record. Its averages were of other features, so the charts start afresh."""
+    old, model, faults = saved["detector"], incidents.detector.model, slice(3, None)
+
+    def named(kind: str, names: tuple[str, ...]) -> Integers:
+        channels = [name for alarm in incidents.active if alarm.kind == kind for name in alarm.channels]
+        return np.isin(names, channels).astype(int)
+
+    by_fault = {name: old[name][faults] for name in ("active", "evidence", "building", "streak")}
+    silent = named("silent", model.inputs + model.outputs)
     return {
-        "baseline": upkeep.baseline.to_json(),
-        "proven": upkeep.proven,
-        "interval": upkeep.interval,
-        "ticks_to_refit": 1 if upkeep.awaited else upkeep.ticks_to_refit,  # A job dies with its process.
-        "window": [chunk._asdict() for chunk in upkeep.window.contents()],
+        "record": {"unexplained": not saved["explained"]},
+        "cusum": old | by_fault | {"sum": by_fault["evidence"]},
+        "silence": old | {"silent": silent, "observed_at": old["heard"].max()},
+        "frozen": old | {"last": old["last"][len(model.inputs) :], "frozen": named("frozen", model.outputs)},
     }
 
 
-def _load_upkeep(upkeep: Upkeep, saved: Document, settings: Settings) -> None:
-    upkeep.baseline, upkeep.proven = Model.from_json(saved["baseline"]), bool(saved["proven"])
+def _save_schedule(schedule: Schedule) -> Document:
+    return {
+        "baseline": schedule.baseline.to_json(),
+        "proven": schedule.proven,
+        "vouched": schedule.vouched,
+        "age": schedule.age,
+        "interval": schedule.interval,
+        "ticks_to_refit": 1 if schedule.awaited else schedule.ticks_to_refit,  # A job dies with its process.
+        "window": [chunk._asdict() for chunk in schedule.window.contents()],
+    }
+
+
+def _load_schedule(schedule: Schedule, saved: Document, settings: Settings) -> None:
+    schedule.baseline, schedule.proven = Model.from_json(saved["baseline"]), bool(saved["proven"])
+    # In release 0.1.0, only a rebaseline left a calibrated model unproven.
+    schedule.vouched = bool(saved.get("vouched", schedule.baseline.calibration))
+    schedule.age = int(saved.get("age", 0))
     if settings.refit:
-        upkeep.interval = max(min(int(saved["interval"]), settings.refit_every), 1)
-        upkeep.ticks_to_refit = max(min(int(saved["ticks_to_refit"]), upkeep.interval), 1)
-        upkeep.window.refill(Chunk(each["values"], each["starts_segment"]) for each in saved["window"])
+        schedule.interval = max(min(int(saved["interval"]), settings.refit_every), 1)
+        schedule.ticks_to_refit = max(min(int(saved["ticks_to_refit"]), schedule.interval), 1)
+        schedule.window.refill(Chunk(each["values"], each["starts_segment"]) for each in saved["window"])
 
 
 def _take(record: Record, names: Iterable[str], rows: Any = ...) -> Document:

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
+from lpha_stream.adaptation.refit import Refit, RefitJob
 from lpha_stream.arrays import Array
+from lpha_stream.detection.alarms import Alarm as Alarm
 from lpha_stream.inference.estimates import Estimates
 from lpha_stream.model.model import Model
-from lpha_stream.runtime.alarms import Alarm as Alarm
-from lpha_stream.runtime.refit import Refit, RefitJob
+
+LARGEST_RESIDUAL = 5.0
 
 
 class Detail(NamedTuple):
@@ -27,13 +31,23 @@ class TimedEstimates(Estimates):
     detail: Detail | None = None
     """Only from a Monitor that is `detailed`."""
 
-    def __init__(self, model: Model, rows: Array, time: Array, source: Array, alarm: str = "") -> None:
+    def __init__(
+        self,
+        model: Model,
+        rows: Array,
+        time: Array,
+        source: Array,
+        alarm: str = "",
+        score: Array | None = None,
+    ) -> None:
         super().__init__(model, rows)
         self.time = time
         self.source = source
         """For each sample, the row of readings that it came in, counted from the first that was fed."""
         self.alarm = alarm
         """The kinds of the alarms that were active, joined by "+"."""
+        self.score = np.zeros(len(rows)) if score is None else score
+        """For each sample, how unusual the samples up to it are. 1 is the threshold of `unknown`."""
 
     @property
     def model_version(self) -> int:

@@ -7,21 +7,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lpha_stream.adaptation.commissioning import FAR_OFF
+from lpha_stream.adaptation.drift import drift_alarm
+from lpha_stream.adaptation.refit import Refit, RefitJob, compile_refits
+from lpha_stream.adaptation.schedule import Schedule
 from lpha_stream.arrays import Array, as_samples
+from lpha_stream.detection.alarms import Alarm
+from lpha_stream.detection.incidents import Incidents
 from lpha_stream.errors import InputError, suggest
-from lpha_stream.inference.estimates import Estimates, Evidence
 from lpha_stream.inference.fixed_lag import LaggedEngine
 from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model, require_model
-from lpha_stream.runtime.alarms import Alarm
 from lpha_stream.runtime.alignment import Aligner, Ticks
 from lpha_stream.runtime.checkpoint import Checkpoint, Parts, write_checkpoint
-from lpha_stream.runtime.events import Detail, Event, Notice, TimedEstimates
+from lpha_stream.runtime.events import LARGEST_RESIDUAL, Detail, Event, Notice, TimedEstimates
 from lpha_stream.runtime.packing import reading
-from lpha_stream.runtime.refit import Refit, RefitJob, compile_refits
 from lpha_stream.runtime.settings import Settings
-from lpha_stream.runtime.upkeep import Upkeep
-from lpha_stream.runtime.watch import Watch
+
+_USUAL_BLOCK = 16  # samples whose innovations need no new memory
 
 
 class Monitor:
@@ -49,12 +52,15 @@ class Monitor:
         self._inline, self._unrolled, self._detailed = inline, unrolled, detailed
         self._aligner = Aligner(model.dt, len(model.inputs), len(model.outputs))
         self._engine = LaggedEngine(model, Search(self.settings.hypotheses), self.settings.lag)
-        self._watch = Watch(model, unrolled)
-        self._upkeep = Upkeep(model, self.settings)
+        self._incidents = Incidents(model, unrolled, self.settings.unknown)
+        self._schedule = Schedule(model, self.settings.refit, self.settings.refit_every, self.settings.window)
+        self._incidents.detector.record["commissioning"] = self.commissioning
+        self._innovations = self._engine.innovations(_USUAL_BLOCK)
         # The ticks whose estimate the lag holds back.
         self._waiting = self._aligner.whole(np.empty(0), np.empty((0, len(self.channels))))
         if detailed:
             self._waiting = _widened(self._waiting, np.empty((0, 2 * len(model.outputs))))
+        self._waiting_scores = np.empty(0)
         self._absurd, self._rate_noticed, self._time = 0, False, 0.0
         self._compile()
 
@@ -66,17 +72,17 @@ class Monitor:
     @property
     def baseline(self) -> Model:
         """The model that drift is measured against: the one deployed, or the one that ended commissioning."""
-        return self._upkeep.baseline
+        return self._schedule.baseline
 
     @property
     def commissioning(self) -> bool:
-        """Whether a model that `fit` did not calibrate has yet to explain the robot."""
-        return self._upkeep.commissioning
+        """Whether the model is still being adapted to this robot, so that only gross changes raise `unknown`."""
+        return self._schedule.commissioning
 
     @property
     def alarms(self) -> list[Alarm]:
         """Those that are active."""
-        return list(self._watch.active.values())
+        return list(self._incidents.active)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -98,46 +104,46 @@ class Monitor:
 
     def tick(self, now: float) -> list[Event]:
         """Lets time pass without data. `now` is on the clock of the readings."""
-        return [*self._process(self._aligner.expire(now)), *self._note(self._watch.listen(float(now)))]
+        return [*self._process(self._aligner.expire(now)), *self._note(self._incidents.listen(float(now)))]
 
     def flush(self) -> list[Event]:
         """Estimates every sample that is still waiting for later ones, as at the end of a log."""
         events = self._process(self._aligner.expire())
-        return events + self._publish(self._waiting.part(0, 0), self._engine.drain(self._engine.columns()))
+        return events + self._publish(
+            self._waiting.part(0, 0), np.empty(0), self._engine.drain(self._engine.columns())
+        )
 
     def refit_job(self) -> RefitJob | None:
         """A job on the latest samples, in place of one that had to wait. None while refits are paused."""
-        return self._upkeep.job(self.model, self.alarms)
+        return self._schedule.job(self.model, self.alarms)
 
     def accept(self, refit: Refit) -> list[Event]:
         """Takes the outcome of a job. A better model is swapped in, and the belief carries on."""
-        self._upkeep.awaited = False
-        if refit.based_on != self.model.version:
-            return [replace(refit, model=None, reason="a newer model was accepted while it ran")]
-        if self._upkeep.overruled:
-            return [replace(refit, model=None, reason="the model or its baseline was reset while it ran")]
-        if self._upkeep.paused(self.alarms):
-            return [replace(refit, model=None, reason="an alarm was raised while it ran")]
+        if objection := self._schedule.objection(refit, self.model, self.alarms):
+            return [replace(refit, model=None, reason=objection)]
+        events: list[Event] = [refit]
         if refit.model:
-            self._engine.load(refit.model)
-            self._watch.model = refit.model
+            self._use(refit.model)
         if self.commissioning:
-            self._upkeep.review(refit, self.model, explained=self._watch.start_over())
-        elif alarm := self._upkeep.drift_alarm(refit, self._time):
-            return [refit, self._watch.raise_("drift", alarm)]
-        return [refit]
+            events += [Notice(FAR_OFF)] if refit.far_off and not self._schedule.vouched else []
+            if self._schedule.ends_commissioning(refit, explained=self._incidents.detector.start_over()):
+                self._end_commissioning()
+        elif refit.model and refit.drift:
+            events.append(
+                self._incidents.raise_(drift_alarm(refit.drift, refit.model, refit.samples, self._time))
+            )
+        return events
 
     def report_overload(self, start: float, end: float) -> list[Event]:
         """Records that the samples between these times were shed before they got here."""
         reason = f"Samples came faster than they could be handled, and {end - start:.3g} s went unobserved."
-        raised = self._watch.raise_("overload", Alarm("overload", start, start, reason, self.model.version))
-        self._upkeep.window.cut()
-        return [raised, self._watch.clear("overload", end)]
+        raised = self._incidents.raise_(Alarm("overload", start, start, reason, self.model.version))
+        self._schedule.window.cut()
+        return [raised, self._incidents.clear(raised, end)]
 
     def rebaseline(self) -> list[Event]:
         """Takes the present behaviour as normal: clears `unknown` and `drift`, and commissions again."""
-        self._upkeep = self._upkeep.afresh(self.model, proven=False)
-        return [*self._watch.forgive(self._time)]
+        return self._start_afresh(self._schedule.afresh(self.model, proven=False, vouched=True))
 
     def roll_back(self, model: Model) -> list[Event]:
         """Goes back to an earlier version, and forgets the refit window. The belief carries on."""
@@ -145,18 +151,19 @@ class Monitor:
             raise InputError(
                 "that is not a version of the model in use: its channels, modes or guards differ."
             )
+        self._use(model)
         if model.version < self.baseline.version:
-            self._upkeep = self._upkeep.afresh(model, proven=bool(model.calibration))
-        else:
-            self._upkeep = self._upkeep.afresh(self.baseline, self._upkeep.proven)
-        self._engine.load(model)
-        self._watch.model = model
-        return [*self._watch.forgive(self._time)]
+            return self._start_afresh(self._schedule.afresh(model, proven=bool(model.calibration)))
+        return self._start_afresh(
+            self._schedule.afresh(self.baseline, self._schedule.proven, self._schedule.vouched)
+        )
 
     def checkpoint(self) -> bytes:
         """All that `restore` needs to carry on from this very sample, in this release or a later one."""
         progress = {"samples": self.samples, "absurd": self._absurd, "time": self._time}
-        return write_checkpoint(self._parts, progress | {"waiting": self._waiting.rows})
+        return write_checkpoint(
+            self._parts, progress | {"waiting": self._waiting.rows, "scores": self._waiting_scores}
+        )
 
     @classmethod
     def restore(cls, data: bytes, **keywords: Any) -> Self:
@@ -168,11 +175,27 @@ class Monitor:
             monitor.samples, monitor._absurd = int(progress["samples"]), int(progress["absurd"])
             monitor._time, rows = float(progress["time"]), progress["waiting"]
             monitor._waiting = monitor._waiting._replace(rows=rows[len(rows) - monitor._engine.waiting :])
+            monitor._waiting_scores = progress.get("scores", np.zeros(len(rows)))[
+                len(rows) - monitor._engine.waiting :
+            ]
+        monitor._incidents.detector.record["commissioning"] = monitor.commissioning
         return monitor
 
     @property
     def _parts(self) -> Parts:
-        return Parts(self.settings, self._aligner, self._engine, self._watch, self._upkeep)
+        return Parts(self.settings, self._aligner, self._engine, self._incidents, self._schedule)
+
+    def _use(self, model: Model) -> None:
+        self._engine.load(model)
+        self._incidents.detector.load(model)
+
+    def _start_afresh(self, schedule: Schedule) -> list[Event]:
+        self._schedule, self._incidents.detector.record["commissioning"] = schedule, schedule.commissioning
+        return [*self._incidents.forgive(self._time)]
+
+    def _end_commissioning(self) -> None:
+        self._schedule.baseline, self._schedule.proven = self.model, True
+        self._incidents.detector.end_commissioning()
 
     def _table(self, time: ArrayLike, readings: Mapping[str, Any] | ArrayLike) -> tuple[Array, Array]:
         try:
@@ -195,10 +218,12 @@ class Monitor:
         for segment in ticks.segments():
             if segment.starts_segment:
                 self._engine.restart()
-                self._upkeep.window.cut()
-            while len(segment.rows) >= (due := self._upkeep.ticks_to_refit):
+                self._schedule.window.cut()
+            while len(segment.rows) >= (due := self._schedule.ticks_to_refit):
                 events += self._estimate(segment.part(None, due))
-                self._upkeep.schedule_next()
+                if self._schedule.is_out_of_time:
+                    self._end_commissioning()
+                self._schedule.advance()
                 if job := self.refit_job():
                     events += self.accept(job.run()) if self._inline else [job]
                 segment = segment.part(due, None)
@@ -207,39 +232,42 @@ class Monitor:
 
     def _estimate(self, ticks: Ticks) -> list[Event]:
         """Filters the ticks, then hands them on in stretches over which the alarms do not change."""
-        readings, table = (ticks.time.copy(), ticks.Y, ticks.U), self._engine.evidence_table(len(ticks.rows))
-        filtered, due = self._engine.advance(*readings[1:], self._engine.columns(), self._unrolled, table)
-        evidence, held_back = Evidence(Estimates(self.model, filtered), table), len(filtered) - len(due)
-        self._watch.unknown_muted = self.commissioning or not self.settings.unknown
+        readings, scores = (ticks.time.copy(), ticks.Y, ticks.U), np.empty(len(ticks.rows))
+        found = self._innovations if len(scores) <= _USUAL_BLOCK else self._engine.innovations(len(scores))
+        _, due = self._engine.advance(*readings[1:], self._engine.columns(), self._unrolled, found.record)
         events: list[Event] = []
-        start = 0
-        for stop, changes in self._watch.scan(readings, evidence):
+        start, held_back = 0, len(scores) - len(due)
+        for stop, changes in self._incidents.scan(readings, found, scores):
             part = ticks.part(start, stop)
-            self._upkeep.take(part.values, self.alarms)
+            self._schedule.take(part.values, self._incidents.active)
             if self._detailed:
-                part = _widened(part, evidence.expected[start:stop], evidence.residuals[start:stop])
-            events += self._publish(part, due[max(start - held_back, 0) : max(stop - held_back, 0)])
+                residuals = found.residuals[start:stop].clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+                part = _widened(part, found.expected[start:stop], residuals)
+            events += self._publish(
+                part, scores[start:stop], due[max(start - held_back, 0) : max(stop - held_back, 0)]
+            )
             events += self._note(changes())
             start = stop
         return events
 
     def _note(self, alarms: list[Alarm]) -> list[Alarm]:
         for alarm in alarms:
-            if alarm.end is None and self._upkeep.paused([alarm]):
-                self._upkeep.discard(round((alarm.start - alarm.onset) / self.model.dt))
+            if alarm.state == "raised" and self._schedule.paused([alarm]):
+                self._schedule.discard(round((alarm.start - alarm.onset) / self.model.dt))
         return alarms
 
-    def _publish(self, ticks: Ticks, rows: Array) -> list[Event]:
+    def _publish(self, ticks: Ticks, scores: Array, rows: Array) -> list[Event]:
         """Pairs rows of estimates with the oldest ticks that have none yet."""
         if self.settings.lag:
             ticks = Ticks(np.concatenate([self._waiting.rows, ticks.rows]), ticks.inputs)
             ticks, self._waiting = ticks.part(None, len(rows)), ticks.part(len(rows), None)
+            scores, self._waiting_scores = np.split(np.append(self._waiting_scores, scores), [len(rows)])
         if np.count_nonzero(observed := ticks.observed) < len(rows):
-            ticks, rows = Ticks(ticks.rows[observed], ticks.inputs), rows[observed]
+            ticks, rows, scores = Ticks(ticks.rows[observed], ticks.inputs), rows[observed], scores[observed]
         if not len(rows):
             return []
         estimates = TimedEstimates(
-            self.model, rows, ticks.time.copy(), ticks.source.copy(), self._watch.kinds
+            self.model, rows, ticks.time.copy(), ticks.source.copy(), self._incidents.kinds, scores
         )
         if self._detailed:
             cuts = [len(self.channels), -len(self.model.outputs)]
@@ -252,7 +280,7 @@ class Monitor:
     def _compile(self) -> None:
         """Calls each kernel that `feed` or a refit will need, on nothing."""
         self._estimate(self._aligner.feed(np.empty(0), np.empty((0, len(self.channels)))))
-        self._watch.compile()
+        self._incidents.detector.compile()
         if self.settings.lag or (self.settings.refit and not self._inline):
             self._engine.backward(0, False, np.empty((0, 0)))
             compile_refits(self.model)

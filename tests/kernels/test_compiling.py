@@ -35,7 +35,7 @@ def test_kernels_compile_once_before_any_sample_and_agree_on_any_processor(tmp_p
     assert run(**generic) == [0, 0, rows]
     assert_allclose(run()[2], rows, rtol=1e-7, atol=1e-7)
 
-    for stored in tmp_path.rglob("detection.is_frozen*"):
+    for stored in tmp_path.rglob("silence.overdue_from*"):
         stored.write_bytes(b"cut off")
     assert run(**generic)[1:] == [0, rows]
 

@@ -4,12 +4,12 @@ from numpy.testing import assert_allclose
 
 from lpha_stream import HybridFilter, InputError, fit, simulate
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning import switching
 from lpha_stream.learning.design import design_for
 from lpha_stream.learning.em import as_switching
 from lpha_stream.learning.expectation import Expectation
 from lpha_stream.learning.maximisation import freedom, maximise, weak_prior
-from lpha_stream.learning.segments import Segment
 from tests import naive
 from tests.plants import autoregression, plant, random_model
 

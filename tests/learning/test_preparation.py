@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lpha_stream import HybridFilter, InputError, Model, fit
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.preparation import prepare
-from lpha_stream.learning.segments import Segment
 from lpha_stream.model.behaviour import behaviours
 
 

@@ -81,18 +81,25 @@ def test_a_record_field_is_restored_unless_it_is_named_here():
     rings = "cursor head seen value stamp source held_time held_source held_value"
     workspace = (
         "written row y FP x P margin distance density prior posterior by_condition expected variance "
-        "ranking new_code filled residual weight"
+        "ranking new_code z statistics repeating stopped review"
     )
     plant = model("rover-noisy").replace(input_delay=1, discount=0.5)
     monitor = Monitor(plant, refit=False)
     monitor.feed(*troubled(plant, 1000))
-    records = [
-        (each._aligner.record, each._engine.filter, each._watch.record)
-        for each in (monitor, Monitor.restore(monitor.checkpoint()))
-    ]
+
+    def records_of(each):
+        detector = each._incidents.detector
+        parts = [
+            getattr(detector, name)
+            for name in ("record", "extractor", "charts", "envelope", "cusum", "silence", "frozen")
+        ]
+        return each._aligner.record, each._engine.filter, *parts
+
+    records = map(records_of, (monitor, Monitor.restore(monitor.checkpoint())))
     for before, after in zip(*records, strict=True):
         for name in before.layout.fields.keys() - set(f"{rings} {workspace}".split()):
-            np.testing.assert_array_equal(getattr(after, name), getattr(before, name), name)
+            if before is not monitor._engine.filter or name != "filled":
+                np.testing.assert_array_equal(getattr(after, name), getattr(before, name), name)
     assert (
         unpack(KIND, monitor.checkpoint())["belief"]["tape"].keys()
         == monitor._engine.tape.layout.fields.keys()
@@ -138,10 +145,22 @@ def test_fields_may_be_added_or_absent():
     monitor.feed(*readings(model("sticky-wheel"), 100, modes=1))
     document = unpack(KIND, monitor.checkpoint())
     watch, belief = document["watch"], document["belief"]
-    for part in (document, document["settings"], belief, belief["tape"], watch["detector"], *watch["alarms"]):
+    for part in (
+        document,
+        document["settings"],
+        belief,
+        belief["tape"],
+        *watch["tests"].values(),
+        *watch["alarms"],
+    ):
         part["later"] = np.ones(3)
-    del belief["calm"], belief["tape"]["skipped"], watch["detector"]["moves"], document["settings"]["window"]
-    watch["detector"]["average"] = np.ones((1, 99))
+    del (
+        belief["calm"],
+        belief["tape"]["skipped"],
+        watch["tests"]["frozen"]["moves"],
+        document["settings"]["window"],
+    )
+    watch["tests"]["charts"]["average"] = np.ones((1, 99))
     restored = Monitor.restore(pack(KIND, document))
     assert (restored.samples, restored.alarms) == (100, monitor.alarms)
     assert len(restored.alarms) == 1
@@ -179,6 +198,16 @@ def test_a_refit_from_before_a_reset_is_not_taken():
     monitor.rebaseline()
     (refit,) = monitor.accept(job.run())
     assert (refit.accepted, refit.reason) == (False, "the model or its baseline was reset while it ran")
+
+
+@pytest.mark.parametrize("reset", ["rebaseline", "roll_back"])
+def test_nor_is_it_taken_after_a_later_job_has_begun(reset):
+    (times, values), monitor = readings(model("rover"), 400), Monitor(model("rover"))
+    (old,) = (each for each in monitor.feed(times[:200], values[:200]) if isinstance(each, RefitJob))
+    monitor.rebaseline() if reset == "rebaseline" else monitor.roll_back(monitor.model)
+    assert any(isinstance(each, RefitJob) for each in monitor.feed(times[200:], values[200:]))
+    (refit,) = monitor.accept(replace(old.run(), model=monitor.model.replace(version=1)))
+    assert (refit.accepted, monitor.model.version) == (False, 0)
 
 
 def test_a_refit_that_was_running_is_asked_for_again():

@@ -73,5 +73,5 @@ def _timeline(samples: list[Sample], width: int) -> Table:
 def _alarm_line(alarm: dict[str, Any]) -> str:
     what = " ".join(filter(None, (alarm["kind"], alarm["condition"])))
     if alarm["end"] is None:
-        return f"{alarm['start']:6.1f} s  alarm raised: {what}. {alarm['reason']}"
+        return f"{alarm['start']:6.1f} s  alarm {alarm['state']}: {what}. {alarm['reason']}"
     return f"{alarm['end']:6.1f} s  alarm cleared: {what}, after {alarm['end'] - alarm['start']:.1f} s."

@@ -17,8 +17,8 @@ from lpha_adapters.mqtt.reporter import Reporter
 from lpha_adapters.state.clips import Clip, Recorder
 from lpha_adapters.state.recall import Start
 from lpha_adapters.state.saved import Saved, standing
+from lpha_stream.adaptation.refit import Refit, RefitJob
 from lpha_stream.runtime.events import Alarm, Event, Notice, TimedEstimates
-from lpha_stream.runtime.refit import Refit, RefitJob
 
 log = logging.getLogger("lpha")
 
@@ -159,7 +159,7 @@ class Asset:
                     self.reporter.estimates(event, self._style, self._hurried)
                 case Alarm():
                     self.news.tell(event.as_dict())
-                    self._keep(self._recorder.mark(event) if event.end is None else [])
+                    self._keep(self._recorder.mark(event) if event.state == "raised" else [])
                     reason = f" {event.reason}" if event.end is None else ""
                     kind = f"{event.kind} {event.condition!r}" if event.condition else event.kind
                     log.warning("%s: %s alarm %s.%s", self.name, kind, event.state, reason)

@@ -20,8 +20,8 @@ from lpha_adapters.mqtt.refits import Refits
 from lpha_adapters.mqtt.reporter import Reporter
 from lpha_adapters.mqtt.topics import check_name
 from lpha_adapters.state.recall import Start, recall
+from lpha_stream.adaptation.refit import Refit
 from lpha_stream.errors import InputError
-from lpha_stream.runtime.refit import Refit
 
 log = logging.getLogger("lpha")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from lpha_stream.runtime.refit import Refit, RefitJob
+from lpha_stream.adaptation.refit import Refit, RefitJob
 
 log = logging.getLogger("lpha")
 

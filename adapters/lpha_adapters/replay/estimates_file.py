@@ -33,10 +33,11 @@ class EstimatesFile:
         if not (parts := self._waiting):
             return
         model = parts[0].model
-        rows, time, source = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("rows", "time", "source")
+        rows, time, source, score = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("rows", "time", "source", "score")
         )
-        columns: dict[str, Any] = estimate_columns(TimedEstimates(model, rows, time, source))
+        columns: dict[str, Any] = estimate_columns(TimedEstimates(model, rows, time, source, score=score))
         columns["mode"] = _words(model.mode_names, columns["mode"])
         columns["condition"] = _words(model.conditions, columns["condition"])
         kinds, places = np.unique([part.alarm for part in parts], return_inverse=True)

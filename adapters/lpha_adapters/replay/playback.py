@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ from lpha_adapters.logs import Readings, open_log
 from lpha_adapters.mapping import Mapping
 from lpha_adapters.replay.labels import LabelTrack
 from lpha_adapters.replay.scores import Scorer, Scores
+from lpha_stream.adaptation.refit import Refit
 from lpha_stream.errors import InputError
 from lpha_stream.inference.smoother import smooth
 from lpha_stream.model.model import Model
 from lpha_stream.runtime.alignment import Aligner
 from lpha_stream.runtime.events import Alarm, Event, Notice, TimedEstimates
 from lpha_stream.runtime.monitor import Monitor
-from lpha_stream.runtime.refit import Refit
 
 _UNROLL_FROM = 20 << 20  # bytes of log
 _ROWS_IN_FLIGHT = 1 << 20
@@ -84,8 +84,8 @@ def play(
                 if on_estimates:
                     on_estimates(event)
             case Alarm():
-                outcome.alarms[event.id] = event
-                if event.end is None:
+                outcome.alarms[event.id] = replace(event, is_update=False)
+                if event.state == "raised":
                     scorer.alarm_raised(event.kind)
             case Refit():
                 outcome.refits["accepted" if event.accepted else "rejected"] += 1

@@ -12,7 +12,7 @@ from lpha_adapters.replay.labels import UNLABELLED
 from lpha_stream.arrays import Integers
 from lpha_stream.runtime.events import TimedEstimates
 
-SCORED_ALARMS = ("fault", "unknown", "drift")
+SCORED_ALARMS = ("fault", "unknown", "drift", "frozen")
 
 
 @dataclass

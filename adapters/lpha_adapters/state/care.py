@@ -11,8 +11,8 @@ from lpha_adapters.state.directory import StateDirectory
 from lpha_adapters.state.folder import AssetFolder
 from lpha_adapters.state.requests import Answer, Request, Ticket
 from lpha_adapters.state.saved import Saved, standing
+from lpha_stream.detection.alarms import Alarm
 from lpha_stream.errors import InputError
-from lpha_stream.runtime.alarms import Alarm
 from lpha_stream.runtime.monitor import Monitor
 
 _PATIENCE, _POLL = 30.0, 0.1  # seconds

@@ -14,8 +14,8 @@ from pydantic_core import to_json
 from lpha_adapters.state.directory import StateDirectory
 from lpha_adapters.state.folder import timestamp
 from lpha_stream.arrays import Array
+from lpha_stream.detection.alarms import Alarm
 from lpha_stream.files import write_atomically
-from lpha_stream.runtime.alarms import Alarm
 
 BEFORE, AFTER = 1000, 500  # rows of readings
 

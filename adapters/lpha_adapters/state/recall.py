@@ -30,7 +30,10 @@ def recall(folder: AssetFolder, deployment: Deployment) -> Start:
         notice = _set_aside(folder, "damaged", f"It starts afresh, because {error}")
         return Start(deployment.monitor(), notice=notice)
     notice = _set_aside(folder, "replaced", "It starts afresh, because its model file has changed.")
-    ended = (alarm | {"state": "cleared", "end": saved.source_time} for alarm in saved.health["alarms"])
+    ended = (
+        alarm | {"state": "cleared", "end": max(saved.source_time, alarm["start"])}
+        for alarm in saved.health["alarms"]
+    )
     return Start(deployment.monitor(), None, (*saved.unsent, *ended), notice)
 
 

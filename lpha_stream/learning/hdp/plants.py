@@ -7,13 +7,13 @@ import numpy as np
 from numpy.random import Generator
 
 from lpha_stream.arrays import Array, Flags, Integers
+from lpha_stream.inference.segments import Segment, runs
 from lpha_stream.kernels.chain import FIRST
 from lpha_stream.learning.design import Design, design
 from lpha_stream.learning.hdp.draws import cholesky
 from lpha_stream.learning.hdp.mniw import InverseWishart
 from lpha_stream.learning.hdp.paths import StatePath
 from lpha_stream.learning.regression import Linear
-from lpha_stream.learning.segments import Segment, runs
 from lpha_stream.learning.structure import Structure
 from lpha_stream.model.model import Lags
 

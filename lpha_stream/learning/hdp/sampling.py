@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from lpha_stream.arrays import Array, Flags
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.climbing import Progress
-from lpha_stream.learning.gate_learning import with_min_gate
 from lpha_stream.learning.hdp.ard import ARD
 from lpha_stream.learning.hdp.diagnostics import mismatch
 from lpha_stream.learning.hdp.export import Draw, as_sample, model_of
@@ -17,7 +17,6 @@ from lpha_stream.learning.hdp.posterior import Posterior
 from lpha_stream.learning.hdp.setting import Setting
 from lpha_stream.learning.hdp.transitions import count_transitions
 from lpha_stream.learning.options import FitOptions
-from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.switching import floored
 from lpha_stream.model.model import Model
 
@@ -48,7 +47,7 @@ def sample_posterior(
     central = int(distances.argmin())
     index, place = divmod(central, len(chains[0]))
     model, segmentation = _representative(setting, chains[index][place], chains[index])
-    return with_min_gate(model, segments), Posterior(
+    return model, Posterior(
         samples,
         samples[central],
         segmentation,

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.errors import InputError
+from lpha_stream.inference.segments import Segment, noise_floor
 from lpha_stream.learning.climbing import Progress
 from lpha_stream.learning.discovery import Discovery, as_model
 from lpha_stream.learning.hdp.alignment import align
@@ -21,9 +22,8 @@ from lpha_stream.learning.hdp.units import Units, dither
 from lpha_stream.learning.kinds import best_kind
 from lpha_stream.learning.maximisation import equation
 from lpha_stream.learning.options import FitOptions
-from lpha_stream.learning.preparation import filled, noise_floor
+from lpha_stream.learning.preparation import filled
 from lpha_stream.learning.regression import Linear
-from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.switching import expect
 from lpha_stream.model.model import Model
 

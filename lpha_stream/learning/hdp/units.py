@@ -7,10 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from lpha_stream.arrays import Array, root
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.design import Design, columns
 from lpha_stream.learning.preparation import filled
 from lpha_stream.learning.regression import Linear
-from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.structure import Structure
 from lpha_stream.learning.switching import learner, residual_map
 

@@ -8,6 +8,7 @@ it is. Each trial starts afresh, which makes the differences independent, and th
 import numpy as np
 from scipy.stats import invwishart
 
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.hdp.ard import ARD
 from lpha_stream.learning.hdp.gibbs import Gibbs
 from lpha_stream.learning.hdp.mniw import MNIW, Dynamics, InverseWishart
@@ -15,7 +16,6 @@ from lpha_stream.learning.hdp.paths import ModePath
 from lpha_stream.learning.hdp.plants import FIRST_STATE_SPREAD, Autoregression, StateSpace
 from lpha_stream.learning.hdp.transitions import Gamma, StickyHDP, Transitions
 from lpha_stream.learning.regression import Linear
-from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.structure import Structure
 from lpha_stream.model.model import Lags
 

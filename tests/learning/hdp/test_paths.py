@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.design import design
 from lpha_stream.learning.hdp.paths import ModePath, StatePath
 from lpha_stream.learning.hdp.transitions import Transitions
 from lpha_stream.learning.regression import Linear
-from lpha_stream.learning.segments import Segment
 from lpha_stream.learning.switching import Switching, expect
 from lpha_stream.model.model import Lags
 

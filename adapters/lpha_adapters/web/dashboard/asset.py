@@ -28,7 +28,7 @@ class Asset:
 
     @property
     def active(self) -> list[Alarm]:
-        return [alarm for alarm in self.alarms.values() if alarm.state == "raised"]
+        return [alarm for alarm in self.alarms.values() if alarm.state != "cleared"]
 
     def signals(self) -> Signals | None:
         """None until the model has come, which names the channels."""
@@ -48,7 +48,7 @@ class Asset:
 
     def take_alarm(self, alarm: Alarm) -> None:
         self.alarms[alarm.id] = alarm
-        for old in [each for each in self.alarms.values() if each.state != "raised"][:-_CLEARED_ALARMS]:
+        for old in [each for each in self.alarms.values() if each.state == "cleared"][:-_CLEARED_ALARMS]:
             del self.alarms[old.id]
 
     def take_health(self, health: Health, arrival: float | None) -> None:

@@ -88,15 +88,12 @@ class Recording:
         self.envelope.add(np.column_stack(values), flags)
 
     def _note(self, alarm: Alarm) -> None:
-        if alarm.end is None:
+        if alarm.state == "raised":
             self.envelope.mark()
             self._find_date(alarm.start)
-            start = alarm.start + self._shift
-            self._alarms[alarm.id] = AlarmSpan(alarm.kind, alarm.condition, start, np.inf)
-        else:
-            # An alarm that a restart of the clock cleared lasted until then.
-            end = alarm.end + self._shift if alarm.end >= alarm.start else self._latest
-            self._alarms[alarm.id] = self._alarms[alarm.id]._replace(end=end)
+        start = self._alarms[alarm.id].start if alarm.id in self._alarms else alarm.start + self._shift
+        end = np.inf if alarm.end is None else start + alarm.end - alarm.start
+        self._alarms[alarm.id] = AlarmSpan(alarm.kind, alarm.condition, start, end)
 
     def _find_date(self, time: float) -> None:
         if not self.envelope.samples and self.date is None and is_date(time):

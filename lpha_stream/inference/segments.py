@@ -1,4 +1,4 @@
-"""The samples that a model is fitted to."""
+"""Segments: unbroken stretches of samples, as they are fitted to and filtered."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,8 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Flags, Integers
 from lpha_stream.inference.engine import Engine
-from lpha_stream.inference.estimates import Estimates, Evidence
+from lpha_stream.inference.estimates import Estimates
+from lpha_stream.inference.innovations import Innovations
 from lpha_stream.inference.search import Search
 from lpha_stream.model.model import Model
 
@@ -86,24 +87,32 @@ def without_parking(segments: Sequence[Segment]) -> list[Segment]:
     return parts
 
 
+def noise_floor(segments: Sequence[Segment]) -> Array:
+    """The least variance that each output's noise can have: that of its rounding."""
+    floors = []
+    for column in np.concatenate([segment.Y for segment in segments]).T:
+        levels = np.unique(column[np.isfinite(column)])
+        step = np.diff(levels).min() if len(levels) > 1 else 1e-3 * (np.abs(levels).max(initial=0) or 1.0)
+        floors.append(max(step**2 / 12, 1e-12 * np.var(levels)) if len(levels) else 1.0)
+    return np.array(floors)
+
+
 def filtered(model: Model, segments: Sequence[Segment]) -> Estimates:
     """The filter's estimates for all the segments, end to end. Labels are not used."""
-    return _run(model, segments, False).estimates
-
-
-def evidence(model: Model, segments: Sequence[Segment]) -> Evidence:
-    """The same, with what the alarms are given."""
-    return _run(model, segments, True)
-
-
-def _run(model: Model, segments: Sequence[Segment], with_evidence: bool) -> Evidence:
     engine, first = Engine(model, Search()), 0
-    rows, table = (
-        np.empty((count(segments), engine.columns())),
-        engine.evidence_table(count(segments) * with_evidence),
-    )
+    rows = np.empty((count(segments), engine.columns()))
     for segment in segments:
         engine.restart()
-        engine.forward(segment.Y, segment.U, rows[first:], evidence=table[first:])
+        engine.forward(segment.Y, segment.U, rows[first:])
         first += len(segment.Y)
-    return Evidence(Estimates(model, rows), table)
+    return Estimates(model, rows)
+
+
+def innovations_of(model: Model, segments: Sequence[Segment]) -> Innovations:
+    """The filter's innovations, likewise."""
+    engine = Engine(model, Search())
+    whole = engine.innovations(count(segments))
+    whole.record.memory[: whole.samples] = np.concatenate(
+        [engine.innovate(segment.Y, segment.U).record.memory[: len(segment.Y)] for segment in segments]
+    )
+    return whole

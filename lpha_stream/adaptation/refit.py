@@ -7,9 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lpha_stream.adaptation.commissioning import calibration_for, is_in_known_fault
+from lpha_stream.adaptation.drift import Drift, find_drift
+from lpha_stream.adaptation.window import Chunk, segments
 from lpha_stream.arrays import Array, Integers, diagonal
+from lpha_stream.detection.calibration import compile_calibration
 from lpha_stream.inference import scales
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import Segment, between, count, filtered, without_parking
 from lpha_stream.learning.climbing import Stopping, climb
 from lpha_stream.learning.design import design_for
 from lpha_stream.learning.em import as_switching, refine, step
@@ -24,11 +29,9 @@ from lpha_stream.learning.maximisation import (
     weak_prior,
 )
 from lpha_stream.learning.meaning import occurring, recall_lost, shifted
-from lpha_stream.learning.segments import Segment, between, count, evidence, filtered, without_parking
 from lpha_stream.learning.switching import expect
 from lpha_stream.model.model import MATRICES, Model
 from lpha_stream.model.simulation import simulate
-from lpha_stream.runtime.window import Chunk, segments
 
 _TRAINING_SHARE = 0.75
 _FEWEST_SAMPLES = 100
@@ -45,15 +48,6 @@ _MOST_RECALL_LOST = 0.25
 _FAR_OFF = 0.25  # gain for each sample
 
 
-class Drift(NamedTuple):
-    """How far a model is from the baseline, and a reading that shows it."""
-
-    size: float  # the log-likelihood that the baseline loses, for each reading
-    output: int
-    expected: float
-    observed: float
-
-
 @dataclass(frozen=True)
 class Refit:
     """The outcome of a job. `Monitor.accept` returns it as an event."""
@@ -67,6 +61,13 @@ class Refit:
     based_on: int = 0
     """The version that was refitted."""
     drift: Drift | None = None
+    """Set if the new version is too far from the baseline."""
+    far_off: bool = False
+    """Whether commissioning found that no mode fitted the robot, and took it to be healthy."""
+    last: bool = False
+    """Whether it ends commissioning, whatever it found."""
+    epoch: int = 0
+    """The job's."""
 
     @property
     def accepted(self) -> bool:
@@ -93,8 +94,25 @@ class RefitJob:
     window: tuple[Chunk, ...]
     commissioning: bool
     """The model has not yet been seen to explain the robot, so all of its modes may be off together."""
+    vouched: bool = False
+    """A person has said that the robot is healthy as it is."""
+    last: bool = False
+    """Commissioning has run out of time."""
+    epoch: int = 0
+    """How often a person had reset the model or its baseline."""
 
     def run(self) -> Refit:
+        refit = self._refit()
+        if not self.last:
+            return refit
+        model = refit.model or self.current
+        calibration = calibration_for(model, segments(self.window, len(model.inputs)))
+        if calibration == model.calibration:
+            return refit
+        model = model.replace(calibration=calibration, version=self.current.version + 1)
+        return replace(refit, model=model, reason="the thresholds were set from this robot's own samples")
+
+    def _refit(self) -> Refit:
         if count(self._segments) < _FEWEST_SAMPLES:
             return self._outcome("too few samples in which the robot moves")
         if self._inputs.size and not (np.fmax.reduce(self._inputs) > np.fmin.reduce(self._inputs)).any():
@@ -107,23 +125,23 @@ class RefitJob:
         standing = self._score(self.current.only(present))
         best = self._best(present, standing)
         gain = (best.score - standing) / self._held_out
-        if not gain > 0:
+        renamed = self.vouched and not best.faulty and all(self.current.modes[k].fault for k in present)
+        if not (gain > 0 or renamed):
             return self._outcome("the candidate was no better on held-out samples", gain=gain)
         reference = shifted(self.baseline, self.baseline.only(best.modes), best.model, best.samples)
         # Modes that did not occur stay as they were. They move with the others only if they would be in the
         # way, or if a model that has never explained the robot proves to be far off as a whole.
-        far_off = self.commissioning and gain > _FAR_OFF
+        far_off = self.commissioning and (gain > _FAR_OFF or renamed)
         for absent in (reference,) if far_off else (self.current, reference):
             model = self._assemble(best, absent)
             if recall_lost(model, reference, self._inputs).max() <= _MOST_RECALL_LOST:
                 outcome = self._outcome("it is better on held-out samples", model, gain)
-                return replace(outcome, drift=self._drift(best))
+                return replace(outcome, drift=self._drift(best), far_off=far_off and not best.faulty)
         return self._outcome("the candidate confused its conditions", gain=gain)
 
     def _outcome(self, reason: str, model: Model | None = None, gain: float | None = None) -> Refit:
-        return Refit(
-            model, reason, sum(len(chunk.values) for chunk in self.window), gain, self.current.version
-        )
+        samples = sum(len(chunk.values) for chunk in self.window)
+        return Refit(model, reason, samples, gain, self.current.version, last=self.last, epoch=self.epoch)
 
     def _promise(self) -> float:
         """What one step of EM gains for each held-out sample. Most refits end here, at a fraction of the cost."""
@@ -135,31 +153,31 @@ class RefitJob:
 
     def _best(self, present: Integers, standing: float) -> _Candidate:
         best = self._fit(self.current, present)
-        if not self.commissioning or best.score < self._score(self.baseline) + _CLEARLY_BETTER:
+        if not self.commissioning:
+            return best
+        overruled = self.vouched and best.faulty
+        if not overruled and (
+            best.score < self._score(self.baseline) + _CLEARLY_BETTER
+            or (not self.vouched and is_in_known_fault(self.baseline, best.model, self._testing))
+        ):
             return best
         starts = [(start, occurring(start, self._training)) for start in self._other_starts()]
         rivals = [self._fit(start, modes) for start, modes in starts if len(modes)]
         for rival in rivals:
             best = rival if rival.score > best.score + _CLEARLY_BETTER else best
-        # If the model fits badly, and best as nothing but a fault, the robot gets the benefit of the doubt.
+        # A robot that fits no mode as it stands, and best as nothing but a fault, is taken to be healthy.
         misfit = best.score - standing
-        if best.faulty and misfit > _CLEARLY_BETTER:
-            nearly = best.score - _CLEARLY_BETTER - _NEARLY * misfit
+        if best.faulty and (overruled or misfit > _CLEARLY_BETTER):
+            nearly = -np.inf if overruled else best.score - _CLEARLY_BETTER - _NEARLY * misfit
             return next((rival for rival in rivals if not rival.faulty and rival.score > nearly), best)
         return best
 
-    def _drift(self, candidate: _Candidate) -> Drift:
+    def _drift(self, candidate: _Candidate) -> Drift | None:
         """Transitions are left out: how often a fault occurs is not how the robot behaves."""
+        if self.commissioning:
+            return None
         baseline = self.baseline.only(candidate.modes).replace(transitions=candidate.model.transitions)
-        before, after = (evidence(each, self._testing) for each in (baseline, candidate.model))
-        Y = np.concatenate([segment.Y for segment in self._testing])
-        blame = np.nansum((Y - before.expected) ** 2, axis=0) / (
-            np.nansum((Y - after.expected) ** 2, axis=0) + 1e-300
-        )
-        output = int(blame.argmax())
-        worst = np.nan_to_num(np.abs(after.expected - before.expected) + 0 * Y)[:, output].argmax()
-        size = (candidate.score - self._score(baseline)) / self._held_out / len(baseline.outputs)
-        return Drift(size, output, float(before.expected[worst, output]), float(Y[worst, output]))
+        return find_drift(baseline, candidate.model, self._testing)
 
     @cached_property
     def _segments(self) -> list[Segment]:
@@ -254,5 +272,6 @@ def _stopping(model: Model) -> Stopping:
 def compile_refits(model: Model) -> None:
     """Calls the kernels that only a refit needs, since compiling one on another thread would hold the GIL."""
     drawn = simulate(model, 1)
+    compile_calibration(model)
     if model.lags:
         expect(as_switching(model), design_for(model, [Segment(drawn.Y, drawn.U)]))

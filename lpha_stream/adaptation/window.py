@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lpha_stream.arrays import Array
-from lpha_stream.learning.segments import Segment
+from lpha_stream.inference.segments import Segment
 
 _CHUNK = 500  # ticks
 

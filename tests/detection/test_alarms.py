@@ -2,17 +2,14 @@ import numpy as np
 import pytest
 
 from lpha_stream import Alarm, Monitor, Refit, TimedEstimates, fit, simulate
-from lpha_stream.inference.detector import ideal_calibration
-from tests.plants import NAMES, autoregression, of_type, plant, readings, watched
+from lpha_stream.detection.ideal import ideal_calibration
+from tests.plants import NAMES, autoregression, incidents, of_type, plant, readings, watched
 
 WHEEL = plant("sticky-wheel")
 
 
 def alarms(model, time, values, **settings):
-    """Each alarm as it ended up."""
-    return list(
-        {alarm.id: alarm for alarm in of_type(Alarm, watched(model, time, values, **settings)[1])}.values()
-    )
+    return incidents(model, values, time, **settings)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -93,10 +90,11 @@ def test_healthy_logs_alone_are_enough_for_unknown():
     first = alarms(result.model, drawn.time, readings(drawn))[0]
     assert (first.kind, first.start) == ("unknown", pytest.approx(80.05, abs=0.05))
     stricter = fit(healthy.Y, healthy.U, dt=0.01, false_alarms_per_hour=1e-5).model
-    assert stricter.calibration.unknown > result.model.calibration.unknown
+    assert stricter.calibration.charts[0].single > result.model.calibration.charts[0].single
 
 
 def test_a_runs_own_offset_is_forgiven_but_not_a_jump_or_a_long_creep():
+    """The default rate gives 0.056 false alarms in each run of 20,000 s: at most 3 of 20 runs may have one."""
     rng = np.random.default_rng(0)
 
     def run(offset, samples=400):
@@ -104,8 +102,8 @@ def test_a_runs_own_offset_is_forgiven_but_not_a_jump_or_a_long_creep():
 
     model = fit([run(offset) for offset in rng.uniform(-0.8, 0.8, 20)], modes=1, order=1).model
     time = np.arange(20_000.0)
-    assert alarms(model, time[:5000], run(0.8, 5000), refit=False) == []
-    strict = model.replace(calibration=model.calibration._replace(leeway=()))
+    assert sum(bool(alarms(model, time, run(0.8, 20_000), refit=False)) for _ in range(20)) <= 3
+    strict = fit([run(0.0) for _ in range(20)], modes=1, order=1).model
     assert alarms(strict, time[:5000], run(0.8, 5000), refit=False)
     (jump, *_) = alarms(model, time, run(np.where(time < 5000, 0.8, -1.2), 20_000), refit=False)
     assert (jump.kind, jump.channels, jump.start) == ("unknown", ["y1"], pytest.approx(5025, abs=25))
@@ -115,18 +113,12 @@ def test_a_runs_own_offset_is_forgiven_but_not_a_jump_or_a_long_creep():
 def test_a_small_shift_of_many_outputs_together_raises_unknown():
     rng, time = np.random.default_rng(0), np.arange(30_000.0)
     model = fit(rng.normal(size=(20_000, 12)), modes=1, kind="autoregressive", order=1).model
-    apart = model.replace(calibration=model.calibration._replace(precision=(), joint=()))
+    single = tuple(chart._replace(joint=None) for chart in model.calibration.charts)
+    apart = model.replace(calibration=model.calibration._replace(charts=single))
     Y = rng.normal(size=(30_000, 12)) + 0.35 * (time[:, None] % 1000 >= 940)  # thirty spells of 60 samples
     together, singly = (alarms(each, time, Y, refit=False) for each in (model, apart))
     assert all((alarm.start - 940) % 1000 < 70 for alarm in together)
     assert len(together) > max(12, 3 * len(singly))
-
-
-def test_modes_that_really_differ_are_not_pooled():
-    truth = autoregression().replace(tails=4.0)
-    drawn = simulate(truth, 6000)
-    model = fit(drawn.Y, drawn.U).model
-    assert (bool(model.tails), len(model.modes), model.calibration.pooled) == (True, 2, False)
 
 
 def test_evidence_for_a_fault_counts_less_while_a_run_settles():

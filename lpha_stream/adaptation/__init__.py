@@ -1,0 +1,1 @@
+"""Keeping a model current: the window, the schedule, refits, commissioning and drift."""

@@ -1,0 +1,1 @@
+"""From the filter's innovations to alarms. docs/alarms.md describes the methods."""

@@ -1,0 +1,173 @@
+"""Sets up the charts from healthy logs, with limits from runs that they have not seen.
+
+The charts are set up again without each fold, and run on it. A limit is a margin above the peaks that they
+reach there, and never below the quantile that the false-alarm rate calls for.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtri
+
+from lpha_stream.arrays import Array, Integers
+from lpha_stream.detection import charts, features, tuning
+from lpha_stream.detection.features import LEVEL
+from lpha_stream.detection.healthy_logs import HealthyLogs
+from lpha_stream.detection.ideal import (
+    chance_per_look,
+    chance_per_sample,
+    ideal_calibration,
+    normal_limit,
+    white_spread,
+)
+from lpha_stream.detection.phase_one import centred, measured
+from lpha_stream.detection.reference import fed_back, level_bounds
+from lpha_stream.inference.segments import Segment, innovations_of, spread_over
+from lpha_stream.model.calibration import FEATURES, Calibration, Chart, rounded
+from lpha_stream.model.model import Model
+
+AGAINST: tuple[Literal["training", "past"], ...] = ("training", "past")
+_MOST_SAMPLES, _MOST_READINGS = 200_000, 3_000_000
+
+
+def excerpts(logs: Sequence[Segment]) -> Sequence[Segment]:
+    """As much of the logs as calibrating needs, which bounds its time and its memory."""
+    channels = logs[0].Y.shape[1] + logs[0].U.shape[1]
+    return spread_over(logs, min(_MOST_SAMPLES, _MOST_READINGS // channels), tuning.WINDOWS)
+
+
+def calibrate(
+    model: Model,
+    segments: Sequence[Segment],
+    fold: Integers,
+    fold_models: Sequence[Model],
+    false_alarms_per_hour: float,
+) -> tuple[Calibration, int]:
+    """Also returns how many held-out stretches would raise `unknown`.
+
+    `fold` gives each sample's fold, and `fold_models` the model as it would be without each. If their
+    innovations on the held-out samples are white, the charts watch the filter. Otherwise they watch a reference.
+    """
+    logs, ideal = HealthyLogs.of(model, segments), ideal_calibration(model, false_alarms_per_hour)
+    without = [logs._replace(model=each, innovations=innovations_of(each, segments)) for each in fold_models]
+    measurable = [span for span in tuning.SPANS if span * tuning.WINDOWS <= logs.healthy.sum()]
+    longest = max(measurable, default=tuning.SPANS[0])
+    stiff = not _is_white(without, fold, ideal)
+    plan = _planned(logs, ideal, stiff, longest)
+    stretch = np.cumsum((logs.samples.age == 0) | (np.diff(fold, prepend=-1) != 0)) - 1
+    peaks = np.zeros((stretch[-1] + 1, len(plan.charts), 2))
+    for f, own in enumerate([logs] * len(without) if stiff else without):
+        unseen = measured(own.only(fold != f), plan, stiff, longest)
+        peaks += own.peaks(unseen, np.where(fold == f, stretch, -1), len(peaks))
+    lengths = np.bincount(stretch[logs.healthy], minlength=len(peaks))
+    calibration = _with_limits(model, measured(logs, plan, stiff, longest), peaks, lengths)
+    return calibration, int(_passes(peaks, calibration).sum())
+
+
+def recalibrate(model: Model, calibration: Calibration, segments: Sequence[Segment]) -> Calibration:
+    """The charts, moved and widened until these samples are normal. They keep what longer logs taught them."""
+    logs = HealthyLogs.of(model, segments)
+    if calibration.low:  # A level that lies beyond its bounds could not move, so the bounds go with it.
+        low, high = np.array([calibration.low, calibration.high])
+        middle = np.mean(level_bounds(logs.samples.values), axis=0)
+        shift = np.where((middle < low) | (middle > high), middle - (low + high) / 2, 0.0)
+        calibration = calibration._replace(
+            low=tuple((low + shift).tolist()), high=tuple((high + shift).tolist())
+        )
+    calibration = centred(logs, calibration)
+    wider = [
+        chart._replace(
+            single=chart.single and rounded(max(chart.single, single)),
+            joint=chart.joint and rounded(max(chart.joint, joint)),
+        )
+        for chart, (single, joint) in zip(
+            calibration.charts, tuning.MARGIN * logs.peaks(calibration)[0], strict=True
+        )
+    ]
+    return calibration._replace(charts=tuple(wider))
+
+
+def explains(model: Model, calibration: Calibration, segments: Sequence[Segment]) -> bool:
+    """Whether no chart passes a limit on these samples."""
+    return not _passes(HealthyLogs.of(model, segments).peaks(calibration), calibration).any()
+
+
+def compile_calibration(model: Model) -> None:
+    """Calls each kernel that calibrating needs, on one sample."""
+    ny = len(model.outputs)
+    segments = [Segment(np.zeros((1, ny)), np.zeros((1, len(model.inputs))))]
+    ideal = ideal_calibration(model)
+    explains(model, ideal, segments)
+    charts.trace(
+        charts.charts_record(model, ideal), features.features_record(1, model, ideal), 0, np.zeros((1, 2, ny))
+    )
+
+
+def _passes(peaks: Array, calibration: Calibration) -> Array:
+    """For each stretch, whether a peak is past its limit."""
+    limits = [(chart.single or np.inf, chart.joint or np.inf) for chart in calibration.charts]
+    return np.asarray((peaks > limits).any(axis=(1, 2)))
+
+
+def _is_white(without: Sequence[HealthyLogs], fold: Integers, ideal: Calibration) -> bool:
+    """The innovation test of Mehra and Peschon (1971), by batch means: do averages vary as if by chance?"""
+    ny, values, weights = len(without[0].model.outputs), [], []
+    for f, logs in enumerate(without):
+        x = logs._replace(healthy=fold == f).features(ideal)
+        values.append(x.value[fold == f, 0, :LEVEL, :ny])
+        weights.append(x.weight[fold == f, :LEVEL, :ny])
+    value, weight = np.concatenate(values), np.concatenate(weights)
+    total = weight.sum(axis=0).clip(1)
+    value = weight * (value - (weight * value).sum(axis=0) / total)
+    span = max(each for each in (1, *tuning.SPANS) if each * tuning.WINDOWS <= 2 * len(fold))
+    sums = np.add.reduceat(value, np.arange(0, len(value), span))
+    expected = white_spread(np.square(value).sum(axis=0) / total, span)
+    return bool((np.sqrt(np.square(sums).sum(axis=0) / total / span) <= tuning.MARGIN * expected).all())
+
+
+def _planned(logs: HealthyLogs, ideal: Calibration, stiff: bool, longest: int) -> Calibration:
+    """Which charts there are.
+
+    An operator may command anything, so only an input that is fed back has its level tested. White innovations
+    hold all that there is to know of the outputs, and can be averaged over longer spans than the logs show.
+    """
+    model, ny = logs.model, len(logs.model.outputs)
+    chance = chance_per_sample(model, ideal.false_alarms_per_hour)
+    tested = np.append(np.full(ny, stiff), fed_back(logs.samples, logs.healthy, chance))
+    sizes = {
+        "offset": ny,
+        "noise": ny,
+        "gain": ny * bool(model.inputs),
+        "level": len(tested) * bool(tested.any()),
+    }
+    planned = [
+        Chart(feature, span, against, (1.0,) * sizes[feature])
+        for feature in FEATURES
+        for against in AGAINST
+        for span in tuning.SPANS
+        if sizes[feature] and (span <= longest or not (stiff or feature == "level"))
+    ]
+    given = [name for name, own in zip(model.outputs + model.inputs, tested, strict=True) if not own]
+    return ideal._replace(charts=tuple(planned), given=tuple(given), quieter=True)
+
+
+def _with_limits(model: Model, calibration: Calibration, peaks: Array, lengths: Integers) -> Calibration:
+    chance = chance_per_sample(model, calibration.false_alarms_per_hour) / (2 * len(calibration.charts))
+    limited = []
+    for chart, own in zip(calibration.charts, peaks.swapaxes(0, 1), strict=True):
+        tested = len(chart.spread) - len(calibration.given) * (chart.feature == "level")
+        per_look = chance_per_look(chance, chart.span)
+        ideal = normal_limit(per_look, tested), np.sqrt(chdtri(tested, per_look))
+        usual = np.array([_quantile(each, lengths, 1 - tuning.ODD_RUNS) for each in own.T])
+        single, joint = rounded(np.maximum(ideal, tuning.MARGIN * usual))
+        limited.append(chart._replace(single=single, joint=joint))
+    return calibration._replace(charts=tuple(limited))
+
+
+def _quantile(values: Array, weights: Integers, share: float) -> float:
+    """Weighted, so that many scraps of a log count for little."""
+    order = np.argsort(values)
+    order = order[weights[order] > 0]
+    middles = np.cumsum(weights[order]) - weights[order] / 2
+    return float(np.interp(middles[0] + share * np.ptp(middles), middles, values[order]))

@@ -1,0 +1,238 @@
+"""Multivariate EWMA control charts (Lowry et al., 1992): the statistics behind `unknown`.
+
+Let z be a chart's moving average in spreads, and P the inverse of its correlation. It has two statistics:
+
+    joint    √(z' P z)               Hotelling's T
+    single   max |(P z)ᵢ| / √Pᵢᵢ     each channel given the others (Hawkins, 1991)
+
+A chart's score is the larger, over its limit. A chart whose score has passed 1 is *lit*, and the trouble lasts
+until every lit chart is back to normal. Each regime has averages of its own, so trouble that shows in flight
+is remembered on the ground.
+"""
+
+import math
+
+import numpy as np
+
+from lpha_stream.arrays import Array, Integers
+from lpha_stream.detection import tuning
+from lpha_stream.detection.features import NOISE, explanations
+from lpha_stream.kernels.compiling import inlined, kernel, shared
+from lpha_stream.kernels.filtering import Table
+from lpha_stream.kernels.records import Record, floats, integers
+from lpha_stream.model.calibration import FEATURES, Calibration, Chart
+from lpha_stream.model.model import Model
+
+_LOOKS = 8  # at a chart in one span, over which its average changes little
+
+
+def stride(span: int) -> int:
+    """The samples from one look at a chart to the next: a power of two."""
+    return 1 << max(span // _LOOKS, 1).bit_length() - 1
+
+
+def precision(chart: Chart, model: Model, calibration: Calibration) -> Array:
+    """P, less what it says of the levels that are given: the cause-selecting chart of Zhang (1984)."""
+    correlation = chart.matrix
+    P = np.linalg.inv(correlation)
+    if chart.feature == "level" and calibration.given:
+        given = np.isin(model.outputs + model.inputs, calibration.given)
+        P[np.ix_(given, given)] -= np.linalg.inv(correlation[np.ix_(given, given)])
+    return np.asarray(P, float)
+
+
+def charts_record(model: Model, calibration: Calibration) -> Record:
+    charts, channels, regimes = (
+        calibration.charts,
+        len(model.outputs + model.inputs),
+        len(calibration.regimes),
+    )
+    n, correlated = len(charts), any(chart.correlation for chart in charts)
+    averages = floats(regimes, n, explanations(model, calibration), channels)
+    c = Record(
+        feature=integers(n),
+        size=integers(n),  # channels
+        own_past=integers(n),  # 1 if it is against the run's own past
+        span=integers(n),
+        stride=integers(n),
+        rate=floats(n),
+        scale=floats(n, channels),  # 1 / spread
+        P=floats(n * correlated, channels, channels),
+        tested=floats(n, channels),  # 1 / √Pᵢᵢ, or 0 for a level that is given
+        limits=floats(n, 2),  # single and joint
+        quieter=integers(),
+        slower=floats(),
+        windup=floats(),
+        clear=floats(),
+        most_patience=integers(),
+        times_calm=floats(),
+        # What is carried on.
+        samples=integers(regimes),
+        average=averages,
+        filled=floats(regimes, n, channels),  # the weight that an average has gathered, up to 1
+        past=averages,
+        past_filled=floats(regimes, n, channels),
+        score=floats(regimes, n),
+        peak=floats(regimes, n),  # the highest score of a lit chart, or 0
+        troubled=integers(regimes),
+        calm=integers(regimes),  # samples since a score was past 1
+        patience=integers(regimes),  # the calm samples that it takes to end the trouble
+        hold=integers(),  # samples for which trouble that was handed over lasts at least
+        blamed=integers(channels),  # 1 for each that has passed a limit by itself
+        # Workspace.
+        z=floats(channels),
+        statistics=floats(n, 2),
+    )
+    c["quieter"], c["slower"] = calibration.quieter, 1 / tuning.OWN_PAST
+    c["windup"], c["clear"] = tuning.MARGIN, tuning.CLEAR
+    c["times_calm"] = tuning.PATIENCE
+    c["most_patience"] = tuning.OWN_PAST * tuning.SPANS[-1]
+    for k, chart in enumerate(charts):
+        size, P = len(chart.spread), precision(chart, model, calibration) if correlated else None
+        c.feature[k], c.size[k], c.own_past[k] = FEATURES.index(chart.feature), size, chart.against == "past"
+        c.span[k], c.stride[k], c.rate[k] = chart.span, stride(chart.span), 2 / (chart.span + 1)
+        c.scale[k, :size], c.tested[k, :size] = np.reciprocal(chart.spread), 1.0
+        c.limits[k] = chart.single or math.inf, chart.joint or math.inf
+        if P is not None:
+            c.P[k, :size, :size], c.tested[k, :size] = P, np.diag(P).clip(1e-12) ** -0.5
+        if chart.feature == "level":
+            c.tested[k] *= ~np.isin(model.outputs + model.inputs, calibration.given)
+    return c
+
+
+@kernel
+def forget(c: Record, everything: bool) -> None:
+    """Starts the run's own past afresh, where there is no trouble. Or starts everything afresh."""
+    for regime in range(len(c.samples)):
+        if everything or not c.troubled[regime]:
+            _forget_regime(c, regime, everything)
+    if everything:
+        c.hold = 0
+
+
+@inlined
+def _forget_regime(c: Record, regime: int, everything: bool) -> None:
+    c.troubled[regime] = 0
+    for k in range(len(c.feature)):
+        c.peak[regime, k] = 0.0
+        if everything or c.own_past[k]:
+            c.score[regime, k] = 0.0
+            for i in range(c.size[k]):
+                c.filled[regime, k, i] = c.past_filled[regime, k, i] = 0.0
+                for e in range(len(c.average[0, 0])):
+                    c.average[regime, k, e, i] = c.past[regime, k, e, i] = 0.0
+
+
+@inlined
+def _average(c: Record, x: Record, k: int) -> None:
+    regime, feature = x.regime, c.feature[k]
+    average, past, filled = c.average[regime, k], c.past[regime, k], c.filled[regime, k]
+    for i in range(c.size[k]):
+        rate = c.rate[k] * x.weight[feature, i]
+        filled[i] += rate * (1.0 - filled[i])
+        for e in range(len(average)):
+            average[e, i] += rate * (x.value[e, feature, i] - average[e, i])
+    if c.own_past[k] and not c.troubled[regime]:
+        for i in range(c.size[k]):
+            rate = c.slower * c.rate[k] * x.weight[feature, i]
+            c.past_filled[regime, k, i] += rate * (1.0 - c.past_filled[regime, k, i])
+            rate /= c.past_filled[regime, k, i] + 1e-300
+            for e in range(len(average)):
+                past[e, i] += rate * (x.value[e, feature, i] - past[e, i])
+
+
+@inlined
+def _departure(c: Record, regime: int, k: int, e: int, i: int) -> float:
+    """How far an average is from normal.
+
+    In trouble, normal is anywhere between where the run was before and where the training logs were.
+    """
+    average, before = c.average[regime, k, e, i], c.past[regime, k, e, i] * c.filled[regime, k, i]
+    if c.troubled[regime]:
+        before = min(max(average, min(before, 0.0)), max(before, 0.0))
+    return float(average - before)
+
+
+@inlined
+def _look(c: Record, regime: int, k: int) -> None:
+    size, limits, single, squares = c.size[k], c.limits[k], 0.0, 0.0
+    for i in range(size):
+        least = _departure(c, regime, k, 0, i)
+        for e in range(1, len(c.average[0, 0])):
+            other = _departure(c, regime, k, e, i)
+            least = other if abs(other) < abs(least) else least
+        c.z[i] = c.scale[k, i] * (max(least, 0.0) if c.feature[k] == NOISE and not c.quieter else least)
+        c.blamed[i] |= abs(c.z[i]) > limits[0]
+    for i in range(size):
+        pull = 0.0 if len(c.P) else c.z[i]
+        for j in range(size if len(c.P) else 0):
+            pull += c.P[k, i, j] * c.z[j]
+        single, squares = max(single, abs(pull) * c.tested[k, i]), squares + pull * c.z[i]
+    c.statistics[k, 0], c.statistics[k, 1] = single, math.sqrt(max(squares, 0.0))
+    score = c.score[regime, k] = max(single / limits[0], c.statistics[k, 1] / limits[1])
+    if score > c.windup and c.stride[k] > 1:  # A slow average would remember a large change for long.
+        for i in range(size):
+            for e in range(len(c.average[0, 0])):
+                c.average[regime, k, e, i] -= (1.0 - c.windup / score) * _departure(c, regime, k, e, i)
+
+
+@shared
+def follow(c: Record, x: Record) -> float:
+    """Takes one sample's features. Returns the highest score in its regime."""
+    regime, highest, span, holding = x.regime, 0.0, 0, False
+    c.samples[regime] += 1
+    for k in range(len(c.feature)):
+        _average(c, x, k)
+        if not c.samples[regime] & (c.stride[k] - 1):
+            _look(c, regime, k)
+        score = c.score[regime, k]
+        peak = c.peak[regime, k] = max(c.peak[regime, k], score if score > 1.0 else 0.0)
+        if score > highest:
+            highest, span = score, c.span[k]
+        holding |= peak > 0.0 and score > min(c.clear * peak, 1.0)
+    if highest > 1.0:  # Trouble that is faint, or that comes and goes, takes longer to rule out.
+        patience = max(c.patience[regime], c.times_calm * c.calm[regime]) if c.troubled[regime] else span
+        c.patience[regime] = min(patience, c.most_patience)
+    c.calm[regime] = 0 if highest > 1.0 else c.calm[regime] + 1
+    holding |= c.troubled[regime] > 0 and c.calm[regime] < c.patience[regime]
+    if c.troubled[regime] and not holding:
+        _forget_regime(c, regime, False)
+    c.troubled[regime], c.hold = holding, max(c.hold - 1, 0)
+    return highest
+
+
+@inlined
+def in_trouble(c: Record) -> bool:
+    troubled = c.hold > 0
+    for regime in range(len(c.troubled)):
+        troubled |= c.troubled[regime] > 0
+    return bool(troubled)
+
+
+@kernel
+def trace(c: Record, features: Record, k: int, departures: Table) -> None:
+    """Sets `departures` (looks, 2, channels) to those of chart k, and to how far its averages have filled."""
+    for t in range(len(features)):
+        x = features[t]
+        if x.starts_run:
+            forget(c, True)
+        _average(c, x, k)
+        if not (t + 1) & (c.stride[k] - 1):
+            look = t // c.stride[k]
+            for i in range(c.size[k]):
+                departures[look, 0, i] = _departure(c, x.regime, k, 0, i)
+                departures[look, 1, i] = c.filled[x.regime, k, i]
+
+
+@kernel
+def find_peaks(c: Record, features: Record, stretch: Integers, peaks: Table) -> None:
+    """Raises `peaks` (stretches, charts, 2) to the statistics, at each sample whose stretch is not -1."""
+    for t in range(len(features)):
+        x = features[t]
+        if x.starts_run:
+            forget(c, True)
+        follow(c, x)
+        for k in range(len(c.feature) if stretch[t] >= 0 else 0):
+            if not c.samples[x.regime] & (c.stride[k] - 1):
+                for test in range(2):
+                    peaks[stretch[t], k, test] = max(peaks[stretch[t], k, test], c.statistics[k, test])

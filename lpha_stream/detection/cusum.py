@@ -1,0 +1,116 @@
+"""Page's CUSUM (1954) of each known fault's log-likelihood ratio against health: the test behind `fault`.
+
+The ratio is the posterior odds over the prior odds, so the transition probabilities play no part.
+"""
+
+import math
+
+import numpy as np
+
+from lpha_stream.detection import tuning
+from lpha_stream.kernels.compiling import inlined, kernel
+from lpha_stream.kernels.filtering import Table
+from lpha_stream.kernels.records import Record, floats, integers
+from lpha_stream.model.calibration import Calibration
+from lpha_stream.model.model import Model
+
+MOMENTS = 6
+"""Sums of 1, e, e², e·drive, drive² and the variance. e is the error of the healthy prediction."""
+
+
+def duration(model: Model, samples: int, seconds: float) -> int:
+    """The samples in whichever is longer."""
+    return max(samples, round(seconds / model.dt))
+
+
+def cusum_record(model: Model, calibration: Calibration) -> Record:
+    conditions, faulty = len(model.conditions), np.array([mode.fault for mode in model.modes])
+    p = Record(
+        condition=integers(len(model.modes)),
+        is_fault=integers(conditions),
+        threshold=floats(),
+        settling=floats(),
+        raise_after=integers(),
+        clear_after=integers(),
+        clear=floats(),
+        # What is carried on.
+        age=floats(),  # samples since the run began
+        active=integers(conditions),
+        sum=floats(conditions),  # It stops at the threshold, so that the end of a fault shows soon.
+        evidence=floats(conditions),  # the same, without that stop
+        building=integers(conditions),  # samples since the sum left zero
+        streak=integers(conditions),
+        moments=floats(conditions, len(model.outputs), MOMENTS),  # over those samples
+        # Workspace.
+        prior=floats(conditions),
+        posterior=floats(conditions),
+    )
+    p["condition"], p.is_fault[model.condition_of_mode] = model.condition_of_mode, faulty
+    p["threshold"], p["settling"], p["clear"] = calibration.fault, calibration.settling, tuning.CLEAR
+    # A fault that the model expects back within a second is one lasting problem, not many short ones.
+    returns = not faulty.all() and model.transitions[:, ~faulty][..., faulty].sum(axis=2).mean() > model.dt
+    p["raise_after"] = duration(model, *tuning.RAISE_AFTER)
+    p["clear_after"] = duration(model, *(tuning.SILENT_AFTER if returns else tuning.CLEAR_AFTER))
+    return p
+
+
+@inlined
+def accumulate(p: Record, row: Record) -> bool:
+    """Takes one row of innovations. Returns whether an alarm starts or ends with it."""
+    for c in range(len(p.prior)):
+        p.prior[c] = p.posterior[c] = 1e-300
+    healthy_prior = healthy_posterior = 1e-300
+    for mode in range(len(p.condition)):
+        c = p.condition[mode]
+        p.prior[c] += row.prior[mode]
+        p.posterior[c] += row.posterior[mode]
+        if not p.is_fault[c]:
+            healthy_prior += row.prior[mode]
+            healthy_posterior += row.posterior[mode]
+    changed, p.age = False, p.age + 1.0
+    for c in range(len(p.prior)):
+        if not p.is_fault[c]:
+            continue
+        ratio = math.log(p.posterior[c] / p.prior[c] * (healthy_prior / healthy_posterior))
+        ratio *= p.age / (p.age + p.settling)
+        p.sum[c] = min(max(p.sum[c] + ratio, 0.0), p.threshold)
+        p.evidence[c] = max(p.evidence[c] + ratio, p.sum[c]) if p.sum[c] else 0.0
+        p.building[c] = p.building[c] + 1 if p.sum[c] else 0
+        if p.active[c]:
+            p.streak[c] = p.streak[c] + 1 if p.posterior[c] < 0.1 else 0
+            # At rest a fault grows unlikely too, but nothing speaks against it, and the sum stays.
+            replaced = healthy_posterior < 0.5 and p.streak[c] >= 3 * p.clear_after
+            flip = p.streak[c] >= p.clear_after and (p.sum[c] < p.clear * p.threshold or replaced)
+        else:
+            p.streak[c] = p.streak[c] + 1 if p.posterior[c] > 0.5 else 0
+            flip = p.streak[c] >= p.raise_after and p.sum[c] >= p.threshold
+        if flip:
+            p.active[c], p.streak[c], changed = 1 - p.active[c], 0, True
+    return changed
+
+
+@inlined
+def gather_moments(p: Record, row: Record, x: Record) -> None:
+    """What is needed to say how a fault differs from health."""
+    for c in range(len(p.prior)):
+        for o in range(len(row.y) if p.building[c] else 0):
+            sums, e = p.moments[c, o], row.y[o] - row.expected_if_healthy[o]
+            for k in range(MOMENTS if p.building[c] == 1 else 0):
+                sums[k] = 0.0
+            if abs(e) < 1e100:
+                drive = x.drive[o]
+                for k, term in enumerate((1.0, e, e * e, e * drive, drive**2, row.deviation[o] ** 2)):
+                    sums[k] += term
+
+
+@kernel
+def under_alarm(p: Record, innovations: Record, alarmed: Table) -> None:
+    """Sets `alarmed` to whether a fault is raised, for each sample."""
+    for t in range(len(alarmed)):
+        row, observed = innovations[t], False
+        for o in range(len(row.y)):
+            observed |= not math.isnan(row.y[o])
+        if observed:
+            accumulate(p, row)
+        for c in range(len(p.active)):
+            alarmed[t] |= p.active[c] > 0

@@ -1,0 +1,218 @@
+"""The Detector: runs every test on each sample, and stops wherever an alarm needs attention."""
+
+import math
+
+import numpy as np
+
+from lpha_stream.arrays import Array
+from lpha_stream.detection import charts, cusum, envelope, features, frozen, silence, tuning
+from lpha_stream.detection.charts import follow, forget, in_trouble
+from lpha_stream.detection.cusum import accumulate, gather_moments
+from lpha_stream.detection.envelope import follow_envelope
+from lpha_stream.detection.features import extract
+from lpha_stream.detection.frozen import follow_repeats
+from lpha_stream.detection.ideal import ideal_calibration
+from lpha_stream.detection.silence import find_overdue, hear, is_clock_step
+from lpha_stream.inference.segments import Segment
+from lpha_stream.kernels.compiling import inlined, kernel
+from lpha_stream.kernels.filtering import Table
+from lpha_stream.kernels.records import Record, floats, integers
+from lpha_stream.kernels.unrolling import compiled
+from lpha_stream.model.model import Model
+
+Readings = tuple[Array, Array, Array]  # time, Y, U
+
+
+class Detector:
+    def __init__(self, model: Model, unrolled: bool = False) -> None:
+        self._scan, self.model = compiled(scan, unrolled), model
+        self.calibration = model.calibration or ideal_calibration(model)
+        self.cusum = cusum.cusum_record(model, self.calibration)
+        self.silence = silence.silence_record(model)
+        self.frozen = frozen.frozen_record(model, self.calibration)
+        self.envelope = envelope.envelope_record(len(model.outputs))
+        self.record = d = Record(
+            commissioning=integers(),
+            soon=integers(),  # samples until a new channel is looked into
+            at_least_every=integers(),
+            wait=integers(),
+            # What is carried on.
+            unknown=integers(),  # 1 while the readings are unexplained
+            score=floats(),
+            under_load=integers(),
+            waited=integers(),
+            lasted=integers(),  # for so many samples
+            review_at=integers(),  # the value of `lasted` at which the cause is next looked into
+            blamed=integers(),  # channels
+            unexplained=integers(),  # 1 if the charts have been in trouble since this was last cleared
+            samples=integers(),  # since the segment began
+            regime=integers(),
+            in_regime=integers(),  # samples
+            history=floats(tuning.SPANS[-1], len(model.outputs + model.inputs)),  # a ring of the latest
+            # The outcome of a scan.
+            stopped=integers(),
+            review=integers(),
+        )
+        d["soon"], d["at_least_every"] = tuning.SPANS[1], 8 * tuning.SPANS[-1]
+        d["wait"] = min(2 * tuning.FROZEN_AFTER[0], 1 / model.dt)  # and never more than a second
+        self._lay_out_charts()
+
+    def load(self, model: Model) -> None:
+        """Takes another version of the model. If it has other thresholds, the charts start afresh."""
+        recalibrated, self.model = model.calibration != self.model.calibration, model
+        if recalibrated:
+            self.calibration = model.calibration or ideal_calibration(model)
+            self.frozen["longest_run"] = np.maximum(self.frozen.longest_run, self.calibration.rests or 0)
+            self._lay_out_charts()
+        features.follow_model(self.extractor, model)
+        envelope.renew(self.envelope)
+
+    def scan(self, readings: Readings, innovations: Record, scores: Array, first: int) -> int:
+        """Takes ticks from `first`, until `record.stopped` or the end. Returns the next one to take."""
+        return self._scan(*self._records, readings, innovations, scores, first)
+
+    def start_over(self) -> bool:
+        """Forgets the charts' averages. Returns whether they were never in trouble since last time."""
+        explained, self.record["unexplained"] = not self.record.unexplained, 0
+        forget(self.charts, True)
+        return explained
+
+    def forgive(self) -> None:
+        """Forgets all that speaks for `unknown`."""
+        self.start_over()
+        self.envelope.memory[:] = envelope.envelope_record(len(self.model.outputs)).memory
+        self.record["unknown"] = 0
+
+    def end_commissioning(self) -> None:
+        self.record["commissioning"] = 0
+        if self.record.unknown:
+            self.hold()
+
+    def hold(self) -> None:
+        """Keeps `unknown` raised until the charts have seen enough to judge it."""
+        self.record["unknown"], self.charts["hold"] = 1, tuning.SPANS[-1]
+        self.record["review_at"] = self.record.lasted + self.record.soon
+
+    def recent(self) -> Segment:
+        """The latest samples in the present regime, with the inputs as they acted."""
+        d, ny = self.record, len(self.model.outputs)
+        rows = d.history[
+            np.arange(max(d.samples - min(len(d.history), d.in_regime), 0), d.samples) % len(d.history)
+        ]
+        return Segment(rows[:, :ny].copy(), rows[:, ny:].copy())
+
+    def compile(self) -> None:
+        """Calls the kernels that a scan of nothing does not."""
+        silence.overdue_from(self.silence, 0)
+        find_overdue(self.silence, -math.inf)
+        forget(self.charts, False)
+
+    def _lay_out_charts(self) -> None:
+        self.extractor = features.extractor(self.model, self.calibration)
+        self.features = features.features_record(1, self.model, self.calibration)
+        self.charts = charts.charts_record(self.model, self.calibration)
+        self.record["samples"] = self.record["regime"] = 0  # The reference has yet to fill its lags.
+        tests = self.charts, self.envelope, self.cusum, self.silence, self.frozen
+        self._records = (self.record, self.extractor, self.features, *tests)
+
+
+@inlined
+def _remember(d: Record, row: Record) -> None:
+    d.samples = d.samples + 1 if row.age else 1
+    row.age, latest = d.samples - 1, d.history[(d.samples - 1) % len(d.history)]
+    for o in range(len(row.y)):
+        latest[o] = row.y[o]
+    for j in range(len(row.u)):
+        latest[len(row.y) + j] = row.u[j]
+
+
+@inlined
+def _follow_unless_resting(d: Record, c: Record, row: Record, x: Record) -> float:
+    """With every input at zero, nothing can be learned of trouble that began under load."""
+    driven = False
+    for j in range(len(row.u)):
+        driven |= row.u[j] != 0.0
+    if not c.troubled[x.regime]:
+        d.under_load = driven
+    if driven or not d.under_load or len(c.troubled) > 1:  # Regimes keep their own account.
+        d.score = follow(c, x)
+    return float(d.score)
+
+
+@inlined
+def _watch_unknown(d: Record, c: Record, g: Record, r: Record) -> bool:
+    """Returns whether `unknown` starts, ends, or is due for another look at its cause.
+
+    That comes whenever its age has doubled, and soon after a new channel passes a limit. It waits for a
+    regime in which the trouble shows.
+    """
+    troubled = in_trouble(c)
+    d.unexplained |= troubled
+    unknown, blamed = g.troubled > 0 if d.commissioning else troubled, 0
+    d.waited = d.waited + 1 if unknown else 0
+    if (
+        not d.unknown and d.waited <= d.wait
+    ):  # If the sensor to blame is about to prove frozen, that says more.
+        for o in range(len(r.repeating)):
+            unknown &= not (r.repeating[o] and c.blamed[o])
+    changed, d.unknown = unknown != (d.unknown > 0), unknown
+    for i in range(len(c.blamed)):
+        c.blamed[i] &= troubled
+        blamed += c.blamed[i]
+    if changed or not unknown:
+        d.lasted, d.review_at = 0, d.soon
+    elif blamed > d.blamed:
+        d.review_at = min(d.review_at, d.lasted + d.soon)
+    d.lasted, d.blamed = d.lasted + 1, blamed
+    shows = d.commissioning + c.hold + c.troubled[d.regime] * (d.in_regime >= d.soon)
+    d.review = (d.lasted >= d.review_at) & (shows > 0)
+    if d.review:
+        d.review_at = d.lasted + min(d.lasted, d.at_least_every)
+    return bool(changed or d.review)
+
+
+@kernel
+def scan(
+    d: Record,
+    s: Record,
+    x: Record,
+    c: Record,
+    g: Record,
+    p: Record,
+    w: Record,
+    r: Record,
+    readings: tuple[Table, Table, Table],
+    innovations: Record,
+    scores: Table,
+    first: int,
+) -> int:
+    """`stopped` is 1 if silence was found before the returned tick, and 2 if the tick before changed something."""
+    time, Y, U = readings
+    d.stopped = d.review = 0
+    for t in range(first, len(time)):
+        if w.started and not is_clock_step(w, time[t]) and find_overdue(w, time[t]):
+            d.stopped = 1
+            return t
+        row, observed, all_silent = innovations[t], False, True
+        for o in range(len(row.y)):
+            observed |= not math.isnan(row.y[o])
+            all_silent &= w.silent[len(row.u) + o] > 0
+        changed = hear(w, time[t], Y[t], U[t], observed)
+        _remember(d, row)
+        if not row.age or (all_silent and observed):  # Another run begins.
+            p.age = 0.0
+            forget(c, False)
+        extract(s, row, x)
+        d.regime, d.in_regime = x.regime, d.in_regime + 1 if x.regime == d.regime else 1
+        scores[t] = _follow_unless_resting(d, c, row, x)
+        if observed:
+            if d.commissioning:
+                scores[t] = follow_envelope(g, x)
+            changed |= follow_repeats(r, row)
+            changed |= _watch_unknown(d, c, g, r)
+            changed |= accumulate(p, row)
+            gather_moments(p, row, x)
+        if changed:
+            d.stopped = 2
+            return t + 1
+    return len(time)

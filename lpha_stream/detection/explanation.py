@@ -1,0 +1,64 @@
+"""Puts the detector's latest samples to the diagnosis, in the terms of the chart that saw the trouble."""
+
+import numpy as np
+
+from lpha_stream.detection import tuning
+from lpha_stream.detection.charts import precision
+from lpha_stream.detection.detector import Detector
+from lpha_stream.detection.diagnosis import Diagnosis, Levels, diagnose
+from lpha_stream.detection.features import LEVEL, NOISE
+from lpha_stream.detection.ideal import moments
+from lpha_stream.detection.reference import reference_model
+from lpha_stream.model.calibration import Calibration, Regime
+
+
+def explain(detector: Detector, lasted: int | None = None) -> tuple[Diagnosis, int]:
+    """Also returns for how many samples the change has lasted, unless that is given. Frozen outputs are left out."""
+    calibration, recent, regime = detector.calibration, detector.recent(), int(detector.record.regime)
+    recent.Y[:, detector.frozen.frozen > 0] = np.nan
+    leading = calibration.charts[detector.charts.score[regime].argmax()]
+    lit = [
+        calibration.charts[k]
+        for k in np.flatnonzero(detector.charts.peak[regime])
+        if not detector.record.commissioning
+    ]
+    if calibration.reference:
+        model = reference_model(detector.model, _with_noise_of(calibration.regimes[regime], calibration))
+    else:
+        model = detector.model.replace(input_delay=0, calibration=None)
+    samples, by_level = len(recent.Y), any(chart.feature == "level" for chart in lit)
+    span = tuning.SPANS[1] if detector.record.commissioning else leading.span
+    if by_level and leading.feature == "level":
+        lasted = max(lasted or 0, span // 2)  # Levels are too slow to show when they began to move.
+    diagnosis = diagnose(
+        model,
+        recent,
+        onset=None if lasted is None else max(samples - lasted, 0),
+        earliest=max(samples - 4 * span, 0),
+        levels=_levels(detector, calibration.regimes[regime]) if by_level else None,
+        against_past=leading.against == "past" or bool(detector.record.commissioning),
+    )
+    return diagnosis, samples - diagnosis.onset
+
+
+def _with_noise_of(regime: Regime, calibration: Calibration) -> Calibration:
+    """The noise feature's mean in a regime says how its noise compares with that of all."""
+    logs = np.array(
+        [
+            regime.centre[NOISE][: len(calibration.noise)],
+            [moments(1, None, np.inf)[0]] * len(calibration.noise),
+        ]
+    )
+    own, normal = (np.exp(logs) - tuning.SIZE_FLOOR).clip(tuning.MODEL_ERROR)
+    return calibration._replace(noise=tuple(calibration.noise * own / normal))
+
+
+def _levels(detector: Detector, regime: Regime) -> Levels:
+    model, calibration = detector.model, detector.calibration
+    chart = next(chart for chart in calibration.charts if chart.feature == "level")
+    low, width = detector.extractor.low, detector.extractor.width
+    variances, directions = np.linalg.eigh(precision(chart, model, calibration))
+    whitening = (directions * np.sqrt(variances.clip(0)))[:, variances > 1e-6]
+    whitening /= (np.where(width > 0, width, np.inf) * chart.spread)[:, None]
+    tested = [j for j, name in enumerate(model.inputs) if name not in calibration.given]
+    return Levels(low + width * regime.centre[LEVEL], whitening, tested)

@@ -1,0 +1,103 @@
+"""Phase I of the control charts: the centres and the covariances that they have on healthy samples."""
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from lpha_stream.arrays import Array
+from lpha_stream.detection import charts, tuning
+from lpha_stream.detection.features import student
+from lpha_stream.detection.healthy_logs import HealthyLogs
+from lpha_stream.detection.ideal import chance_per_sample, moments, white_spread
+from lpha_stream.detection.reference import find_regimes, fit_reference, level_bounds
+from lpha_stream.model.calibration import FEATURES, Calibration, Chart, Regime, below_diagonal, rounded
+
+_LEAST_LEVEL_SPREAD = 1e-3  # of the channel's range, so that a constant has one
+
+
+def measured(logs: HealthyLogs, plan: Calibration, stiff: bool, longest: int) -> Calibration:
+    """All of the planned calibration but its limits. Spans beyond the `longest` are extrapolated."""
+    samples, ny = logs.samples, len(logs.model.outputs)
+    low, high = level_bounds(samples.values[logs.healthy])
+    calibration = plan._replace(low=tuple(low.tolist()), high=tuple(high.tolist()))
+    if stiff:
+        weights, noise = fit_reference(samples, logs.healthy)
+        calibration = calibration._replace(
+            reference=tuple(map(tuple, weights.tolist())), noise=rounded(np.maximum(noise, logs.least_noise))
+        )
+    levels = ((samples.values - low) / np.where(high > low, high - low, np.inf))[logs.healthy, ny:].clip(0, 1)
+    nowhere = rounded(np.zeros((len(FEATURES), len(low))))
+    # White innovations are the same at every operating point.
+    varies = stiff or any(chart.feature == "level" for chart in plan.charts)
+    centres = find_regimes(levels, samples.age[logs.healthy]) if varies else [levels.mean(axis=0)]
+    calibration = calibration._replace(regimes=tuple(Regime(rounded(each), nowhere) for each in centres))
+    return _with_spreads(logs, centred(logs, calibration), longest)
+
+
+def centred(logs: HealthyLogs, calibration: Calibration) -> Calibration:
+    x = logs.features(calibration)
+    member = np.eye(len(calibration.regimes))[x.regime].T
+    sums, totals = np.tensordot(member, x.weight * x.value[:, 0], 1), np.tensordot(member, x.weight, 1)
+    # A few imagined samples draw each regime's mean toward that of all.
+    shifts = (sums + tuning.SPANS[1] * sums.sum(axis=0) / (totals.sum(axis=0) + 1e-9)) / (
+        totals + tuning.SPANS[1]
+    )
+    regimes = zip(calibration.regimes, shifts, strict=True)
+    return calibration._replace(
+        regimes=tuple(regime._replace(centre=rounded(regime.centre + shift)) for regime, shift in regimes)
+    )
+
+
+def _with_spreads(logs: HealthyLogs, calibration: Calibration, longest: int) -> Calibration:
+    """The covariance of the averages themselves, which takes in autocorrelation and how runs differ."""
+    x, c = logs.features(calibration), charts.charts_record(logs.model, calibration)
+    variances = moments(len(logs.model.outputs), None, student(logs.model, bool(calibration.reference)))[1]
+    chance = chance_per_sample(logs.model, calibration.false_alarms_per_hour)
+    found: list[Chart] = []
+    for k, chart in enumerate(calibration.charts):
+        if chart.span > longest:
+            faster = next(each for each in reversed(found) if each.span <= longest)
+            found.append(_extrapolated(faster, chart.span, int(logs.healthy.sum())))
+            continue
+        stride = charts.stride(chart.span)
+        table = np.zeros((len(x) // stride, 2, len(chart.spread)))
+        charts.trace(c, x, k, table)
+        departures, filled = table.swapaxes(0, 1) * logs.healthy[stride - 1 :: stride, None]
+        products = departures.T @ departures
+        squares = np.diag(products) + 1e-300
+        spread = np.sqrt(squares / np.square(filled).sum(axis=0).clip(1e-9))
+        least = (
+            _LEAST_LEVEL_SPREAD
+            if chart.feature == "level"
+            else white_spread(variances[chart.feature], chart.span)
+        )
+        if found and found[-1].span < chart.span:  # Runs that are shorter than a span understate its spread.
+            least = np.maximum(least, np.array(found[-1].spread) * np.sqrt(found[-1].span / chart.span))
+        believed = np.minimum(spread / least, 1.0) / np.sqrt(squares)  # What the floor adds is independent.
+        # Rounding to three decimals must leave it positive definite.
+        shrinkage = max(tuning.SHRINKAGE, 1e-3 * np.sqrt(len(spread)))
+        correlation = (1 - shrinkage) * products * np.outer(believed, believed)
+        spread = np.maximum(spread * _doubt(departures, filled, chart.span // stride, chance), least)
+        found.append(chart._replace(spread=rounded(spread), correlation=below_diagonal(correlation)))
+    return calibration._replace(charts=tuple(found))
+
+
+def _doubt(departures: Array, filled: Array, lag: int, chance: float) -> Array:
+    """Student's quantile over the normal one, for as many independent values as each average has had.
+
+    A slow channel, such as a temperature, has had few. A short log does not show where it may go.
+    """
+    persistence = (departures[lag:] * departures[:-lag]).sum(axis=0) / (
+        np.square(departures).sum(axis=0) + 1e-300
+    )
+    windows = np.square(filled).sum(axis=0) / lag
+    degrees = (2 * windows * (1 - persistence**2) / (1 + persistence**2)).clip(2)
+    return np.asarray(stdtrit(degrees, chance) / ndtri(chance))
+
+
+def _extrapolated(faster: Chart, span: int, samples: int) -> Chart:
+    """For white innovations. The training logs' own mean may be out by two standard errors."""
+    variance = white_spread(1.0, span) ** 2 + (faster.against == "training") * 2**2 / samples
+    return faster._replace(
+        span=span,
+        spread=rounded(np.array(faster.spread) * np.sqrt(variance) / white_spread(1.0, faster.span)),
+    )
