@@ -24,7 +24,7 @@ def test_a_wrong_rover_is_put_right_with_its_names_kept(factor):
     assert not monitor.commissioning
 
 
-@pytest.mark.parametrize("factor", [0.6, 0.8, 1.1, 1.25])
+@pytest.mark.parametrize("factor", [0.6, 0.8, 1.1, 2.0])
 def test_a_healthy_robot_is_not_taught_to_be_its_own_fault(factor):
     truth = plant("sticky-wheel")
     monitor, _ = refitted(truth.replace(B=factor * truth.B), simulate(truth, 4000, modes=0))
