@@ -23,6 +23,7 @@ def test_modes_that_share_a_condition_share_its_column():
         "x_current",
         "x_speed",
         "log_likelihood",
+        "score",
     ]
     assert (columns["mode"] == run.modes).mean() > 0.95
     assert not columns["condition"].any()

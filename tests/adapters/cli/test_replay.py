@@ -33,7 +33,7 @@ def test_a_simulated_log_is_estimated_as_the_filter_does(lpha):
     expected = HybridFilter(drawn.model).run(drawn.Y, drawn.U)
     assert (
         ",".join(table.columns)
-        == "time,mode,condition,p_nominal,p_stuck,x_current,x_speed,log_likelihood,alarm"
+        == "time,mode,condition,p_nominal,p_stuck,x_current,x_speed,log_likelihood,score,alarm"
     )
     assert_allclose(table["p_stuck", "x_speed"], np.c_[expected.probabilities[:, 1], expected.state[:, 1]])
     assert table["mode"].to_list() == expected.mode.tolist()

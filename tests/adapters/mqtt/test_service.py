@@ -6,7 +6,7 @@ import msgpack
 import pytest
 
 from lpha_stream import Model
-from lpha_stream.runtime.refit import RefitJob
+from lpha_stream.adaptation.refit import RefitJob
 from tests.adapters.mqtt.network import Peer, free_port, until
 from tests.adapters.mqtt.services import (
     ROVER,
@@ -102,7 +102,7 @@ def test_a_refit_that_raises_is_reported_and_estimation_goes_on(serve, mosquitto
     assert not refit["accepted"]
     assert "ZeroDivisionError" in refit["reason"]
     peer.send_all(TELEMETRY, rows[250:])
-    assert_same(peer.estimates(300), replayed(rows))
+    assert_same(peer.estimates(300), replayed(rows), but=["score"])  # Commissioning has a score of its own.
 
 
 def test_a_named_asset_that_never_reports_goes_silent_and_others_are_ignored(serve, mosquitto, peer):

@@ -225,7 +225,9 @@ def test_rebaseline_clears_the_alarm_and_commissions_again(serve, mosquitto, pee
         if not served.service.fleet.assets["rover"].monitor.commissioning:
             break
     feed(served, peer, [row | {"encoder": 1.3 * row["encoder"]} for row in rows[start + 200 : start + 400]])
-    (raised,) = until(lambda: [each for each in peer.got(ALARM) if each["kind"] == "unknown"])
+    (raised,) = until(
+        lambda: [each for each in peer.got(ALARM) if (each["kind"], each["state"]) == ("unknown", "raised")]
+    )
     if not running:
         served.stop()
     status = ask("rebaseline", state)
