@@ -1,0 +1,41 @@
+"""Writes the files in this folder. Run it with release 0.1.0 (commit ccb5908) on the path, and no later one."""
+
+from pathlib import Path
+
+import numpy as np
+
+from lpha_adapters.mqtt.deployments import load_model
+from lpha_adapters.state.directory import StateDirectory
+from lpha_adapters.state.folder import AssetFolder
+from lpha_adapters.state.saved import Saved, standing
+from lpha_stream import Model, Monitor, fit, simulate
+
+HERE = Path(__file__).parent
+FIVE_MODES = Model.load(HERE.parents[1] / "replay_data/five-modes.json")
+
+
+def healthy(samples, seed):
+    """One mode of a plant with three outputs, as rows of (inputs, outputs)."""
+    drawn = simulate(FIVE_MODES.replace(tails=5.0), samples, modes=0, seed=seed)
+    return np.column_stack([drawn.U, drawn.Y])
+
+
+def troubled(samples, seed):
+    """From sample 300, y0 has a bias, y1 is stuck and y2 is missing."""
+    values = healthy(samples, seed)
+    values[300:, 2] += 2
+    values[300:, 3], values[300:, 4] = values[299, 3], np.nan
+    return values
+
+
+if __name__ == "__main__":
+    values = healthy(6000, seed=1)
+    fit(values[:, 2:], values[:, :2], dt=0.01, modes=1, kind="autoregressive").model.save(
+        HERE / "fitted.json"
+    )
+    model, model_id = load_model(HERE / "fitted.json")
+    monitor = Monitor(model, inline=True, window=200, lag=2)
+    monitor.feed(np.arange(1000) / 100, troubled(1000, seed=2))
+    saved = Saved("rover", model_id, 0.0, 9.99, monitor.checkpoint(), standing(monitor))
+    AssetFolder(StateDirectory(HERE / "state"), "rover").save(saved, [model, monitor.model])
+    print(model.calibration, monitor.alarms)

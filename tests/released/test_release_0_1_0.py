@@ -1,0 +1,77 @@
+"""What release 0.1.0 stored opens, and goes on raising its alarms. make.py wrote the files."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from lpha_adapters.mapping import Mapping
+from lpha_adapters.mqtt.deployments import Deployment, load_model
+from lpha_adapters.state.directory import StateDirectory
+from lpha_adapters.state.folder import AssetFolder
+from lpha_adapters.state.recall import recall
+from lpha_stream import Alarm, InputError, Model
+from tests.plants import incidents, of_type
+from tests.released.make import HERE, healthy, troubled
+
+MODEL = Model.load(HERE / "fitted.json")
+
+
+def test_a_fitted_model_keeps_its_thresholds_and_is_written_back_unchanged():
+    stored = json.loads((HERE / "fitted.json").read_text())["calibration"]
+    assert (MODEL.calibration.fault, MODEL.calibration.charts[0].single) == (
+        stored["fault"],
+        stored["unknown"],
+    )
+    assert Model.from_json(MODEL.to_json()).calibration == MODEL.calibration
+
+
+def test_a_fitted_model_is_quiet_on_a_healthy_robot():
+    assert incidents(MODEL, healthy(50_000, seed=3)) == []
+
+
+@pytest.mark.parametrize(("kind", "size"), [("offset", 0.6), ("noise", 3.0)])
+def test_a_fitted_model_goes_on_raising_unknown(kind, size):
+    values = healthy(4000, seed=4)
+    values[2000:, 3] += size if kind == "offset" else np.random.default_rng(0).normal(size=2000)
+    (alarm,) = incidents(MODEL, values)
+    assert (alarm.kind, alarm.channels[0], alarm.changes[0].kind, alarm.end) == ("unknown", "y1", kind, None)
+    assert 20 <= alarm.start < 21
+
+
+@pytest.mark.parametrize("key", ["spread", "leeway", "precision"])
+def test_a_calibration_of_the_wrong_size_is_still_refused(key):
+    document = json.loads((HERE / "fitted.json").read_text())
+    document["calibration"][key].pop()
+    with pytest.raises(InputError, match=f"calibration: .*{key}"):
+        Model.from_json(document)
+
+
+@pytest.fixture
+def resumed(tmp_path):
+    folder = AssetFolder(StateDirectory(shutil.copytree(HERE / "state", tmp_path / "state")), "rover")
+    start = recall(folder, Deployment(*load_model(HERE / "fitted.json"), Mapping(), {"inline": True}))
+    assert start.notice is None
+    assert [alarm.id for alarm in start.monitor.alarms] == [
+        each["id"] for each in start.saved.health["alarms"]
+    ]
+    assert {alarm.kind for alarm in start.monitor.alarms} == {"unknown", "frozen", "silent"}
+    return start.monitor
+
+
+def test_the_alarms_of_a_state_directory_stay_raised_while_the_trouble_lasts(resumed):
+    before = [alarm.id for alarm in resumed.alarms]
+    events = resumed.feed(
+        np.arange(1000, 4000) / 100,
+        troubled(4000, seed=2)[1000:] * [1, 1, 1, 0, 1] + [0, 0, 0, troubled(1000, seed=2)[-1, 3], 0],
+    )
+    assert {alarm.state for alarm in of_type(Alarm, events)} <= {"updated"}
+    assert [alarm.id for alarm in resumed.alarms] == before
+
+
+def test_they_are_cleared_when_it_ends(resumed):
+    before = {alarm.id for alarm in resumed.alarms}
+    events = resumed.feed(np.arange(1000, 4000) / 100, healthy(3000, seed=5))
+    assert {alarm.id for alarm in of_type(Alarm, events) if alarm.state == "cleared"} == before
+    assert resumed.alarms == []
