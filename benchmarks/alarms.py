@@ -1,4 +1,4 @@
-"""Alarms in simulation, with default settings: python -m benchmarks.alarms [quiet] [changes] [slow] [billion]"""
+"""Alarms in simulation, with default settings: python -m benchmarks.alarms [TABLE...]"""
 
 import copy
 from collections import Counter
@@ -6,11 +6,17 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.learning import PLANTS
+from benchmarks.plants import random_plant
 from benchmarks.timing import header, main, plant, row
-from lpha_stream import Alarm, Monitor, TimedEstimates, simulate
+from lpha_stream import Alarm, Model, Monitor, TimedEstimates, fit, simulate
 from tests.plants import damaged, joined, of_type, readings
 
 COMMISSIONING = 10_000
+
+
+def _plants() -> dict[str, Model]:
+    heavy = plant("sticky-wheel").replace(tails=4.0)
+    return {f"`{name}`": plant(name) for name in PLANTS} | {"`sticky-wheel`, Student-t (4)": heavy}
 
 
 def _commissioned(model, **settings) -> Monitor:
@@ -21,7 +27,7 @@ def _commissioned(model, **settings) -> Monitor:
 
 
 def _raised(events) -> list[Alarm]:
-    return [alarm for alarm in of_type(Alarm, events) if alarm.end is None]
+    return [alarm for alarm in of_type(Alarm, events) if alarm.state == "raised"]
 
 
 def quiet() -> None:
@@ -33,8 +39,8 @@ def quiet() -> None:
         "its wrong mode, %",
         "clean, %",
     )
-    for name in PLANTS:
-        model, cells, wrong = plant(name), [], []
+    for name, model in _plants().items():
+        cells, wrong = [], []
         nominal, ordinary = simulate(model, 10**6, modes=0), simulate(model, 10**6)
         order, times = damaged(ordinary.time)
         for time, values in (
@@ -49,13 +55,12 @@ def quiet() -> None:
                 samples = joined("source", events).astype(int) - COMMISSIONING
                 truth = ordinary.modes[order[samples] if time is times else samples]
                 wrong.insert(0, 100 * (joined("mode_index", events) != truth).mean())
-        row(f"`{name}`", *cells, *wrong)
+        row(name, *cells, *wrong)
 
 
 def changes() -> None:
     header("100 runs", "change", "`unknown` within 50 samples", "share of the time", "names the output")
-    for name in PLANTS:
-        model = plant(name)
+    for name, model in _plants().items():
         ready = _commissioned(model)
         for change in ("bias", "gain"):
             soon = covered = named = 0
@@ -79,7 +84,7 @@ def changes() -> None:
                 covered += sum(
                     len(block) for block in of_type(TimedEstimates, events) if "unknown" in block.alarm
                 )
-            row(f"`{name}`", change, soon, f"{covered / 200_000:.1%}", named if change == "bias" else "")
+            row(name, change, soon, f"{covered / 200_000:.1%}", named if change == "bias" else "")
 
 
 def slow() -> None:
@@ -103,8 +108,65 @@ def slow() -> None:
             "defaults" if unknown else "`unknown` off",
             f"`{first.kind}`",
             f"{round(first.start / model.dt):,}",
-            first in monitor.alarms,
+            any(alarm.id == first.id for alarm in monitor.alarms),
         )
+
+
+def _watched(model: Model, values: np.ndarray) -> tuple[list[Alarm], np.ndarray]:
+    """Each alarm as it ended up, and whether each sample was under one."""
+    events = Monitor(model, inline=True).feed(np.arange(len(values)) * model.dt, values)
+    blocks = of_type(TimedEstimates, events)
+    alarms = {alarm.id: alarm for alarm in of_type(Alarm, events)}
+    return list(alarms.values()), np.repeat([bool(block.alarm) for block in blocks], list(map(len, blocks)))
+
+
+def fitted(seeds: range = range(10), samples: int = 200_000) -> None:
+    """The change starts a quarter of the way in. The ramp reaches it at the end."""
+    header(
+        "Plant",
+        "healthy: alarms",
+        "step: alarms",
+        "under alarm",
+        "gain",
+        "ramp: alarms",
+        "of its second half",
+    )
+    change = samples // 4
+    step = np.where(np.arange(samples) < change, 1, 0.7)
+    ramp = np.interp(np.arange(samples), [change, samples], [1, 0.7])
+    for seed in seeds:
+        truth = random_plant(seed, modes=2, states=2 + seed % 3, outputs=2, inputs=1 + seed % 2)
+        logged = simulate(truth, 20_000, seed=seed)
+        model, inputs = (
+            fit(logged.Y, logged.U, dt=truth.dt).model,
+            simulate(truth, samples, seed=100 + seed).U,
+        )
+        (healthy, _), (stepped, after), (ramped, during) = (
+            _watched(
+                model,
+                np.column_stack(
+                    [inputs, simulate(truth, samples, inputs * gain[:, None], seed=200 + seed).Y]
+                ),
+            )
+            for gain in (np.ones(samples), step, ramp)
+        )
+        gain = next((each.size for alarm in stepped for each in alarm.changes if each.kind == "gain"), "")
+        covered = f"{after[change:].mean():.1%}", f"{during[(change + samples) // 2 :].mean():.1%}"
+        row(seed, len(healthy), len(stepped), covered[0], gain, len(ramped), covered[1])
+
+
+def short() -> None:
+    header(
+        "100 fits to 500 samples of white noise", "runs with an alarm before", "after", "with more than one"
+    )
+    before = after = several = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        model = fit(rng.normal(size=500)).model
+        alarms, alarmed = _watched(model, rng.normal(size=(4000, 1)) + (np.arange(4000) >= 2000)[:, None])
+        before, after = before + alarmed[:2000].any(), after + alarmed[2000:].any()
+        several += len(alarms) > 1
+    row("A step of 1σ, half way through 4,000 samples", before, after, several)
 
 
 def billion(millions: int = 1000) -> None:
@@ -130,7 +192,14 @@ def billion(millions: int = 1000) -> None:
     )
 
 
-TABLES = {"quiet": quiet, "changes": changes, "slow": slow, "billion": billion}
+TABLES = {
+    "quiet": quiet,
+    "changes": changes,
+    "slow": slow,
+    "fitted": fitted,
+    "short": short,
+    "billion": billion,
+}
 
 if __name__ == "__main__":
     main("alarms", TABLES)

@@ -20,11 +20,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lpha_stream import FitResult, HybridFilter, Model, fit, simulate
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.hdp.diagnostics import mismatch
 from lpha_stream.learning.hdp.gibbs import Gibbs
 from lpha_stream.learning.hdp.setting import Setting
 from lpha_stream.learning.options import FitOptions
-from lpha_stream.learning.segments import Segment
 from lpha_stream.model.autoregression import split_lags
 from lpha_stream.model.simulation import Simulation
 from tests.learning.hdp import joint, plants

@@ -7,9 +7,9 @@ from benchmarks.learning import mode_error
 from benchmarks.timing import ROOT, plant
 from lpha_stream import fit, simulate
 from lpha_stream.inference.search import Search
+from lpha_stream.inference.segments import Segment
 from lpha_stream.learning.expectation import Expectation
 from lpha_stream.learning.maximisation import freedom, maximise, weak_prior
-from lpha_stream.learning.segments import Segment
 
 SAMPLES, SEQUENCES, ITERATIONS, RUNS = 100, (1, 2, 5, 10, 20), 40, 20
 TRUTH = plant("rover").replace(guard_delay=1, V=np.tile(np.eye(2), (2, 1, 1)))
