@@ -78,7 +78,7 @@ def charts_record(model: Model, calibration: Calibration) -> Record:
         calm=integers(regimes),  # samples since a score was past 1
         patience=integers(regimes),  # the calm samples that it takes to end the trouble
         hold=integers(),  # samples for which trouble that was handed over lasts at least
-        blamed=integers(channels),  # 1 for each that has passed a limit by itself
+        blamed=integers(channels),  # 1 for each that has led a lit chart, or passed its limit by itself
         # Workspace.
         z=floats(channels),
         statistics=floats(n, 2),
@@ -155,14 +155,14 @@ def _departure(c: Record, regime: int, k: int, e: int, i: int) -> float:
 
 @inlined
 def _look(c: Record, regime: int, k: int) -> None:
-    size, limits, single, squares = c.size[k], c.limits[k], 0.0, 0.0
+    size, limits, single, squares, furthest = c.size[k], c.limits[k], 0.0, 0.0, 0.0
     for i in range(size):
         least = _departure(c, regime, k, 0, i)
         for e in range(1, len(c.average[0, 0])):
             other = _departure(c, regime, k, e, i)
             least = other if abs(other) < abs(least) else least
         c.z[i] = c.scale[k, i] * (max(least, 0.0) if c.feature[k] == NOISE and not c.quieter else least)
-        c.blamed[i] |= abs(c.z[i]) > limits[0]
+        furthest = max(furthest, abs(c.z[i]))
     for i in range(size):
         pull = 0.0 if len(c.P) else c.z[i]
         for j in range(size if len(c.P) else 0):
@@ -170,6 +170,8 @@ def _look(c: Record, regime: int, k: int) -> None:
         single, squares = max(single, abs(pull) * c.tested[k, i]), squares + pull * c.z[i]
     c.statistics[k, 0], c.statistics[k, 1] = single, math.sqrt(max(squares, 0.0))
     score = c.score[regime, k] = max(single / limits[0], c.statistics[k, 1] / limits[1])
+    for i in range(size if score > 1.0 else 0):
+        c.blamed[i] |= abs(c.z[i]) >= min(furthest, limits[0])
     if score > c.windup and c.stride[k] > 1:  # A slow average would remember a large change for long.
         for i in range(size):
             for e in range(len(c.average[0, 0])):

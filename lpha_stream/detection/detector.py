@@ -149,15 +149,16 @@ def _watch_unknown(d: Record, c: Record, g: Record, r: Record) -> bool:
     troubled = in_trouble(c)
     d.unexplained |= troubled
     unknown, blamed = g.troubled > 0 if d.commissioning else troubled, 0
-    d.waited = d.waited + 1 if unknown else 0
-    if (
-        not d.unknown and d.waited <= d.wait
-    ):  # If the sensor to blame is about to prove frozen, that says more.
-        for o in range(len(r.repeating)):
-            unknown &= not (r.repeating[o] and c.blamed[o])
+    # A sensor that is to blame, and repeats itself, is not back to normal. It may be about to prove frozen,
+    # which says more than `unknown`, so that waits a moment.
+    suspect, d.waited = False, d.waited + 1 if unknown else 0
+    for o in range(len(r.repeating)):
+        suspect |= r.repeating[o] & c.blamed[o] > 0
+    if suspect and (d.unknown or d.waited <= d.wait):
+        unknown = d.unknown > 0
     changed, d.unknown = unknown != (d.unknown > 0), unknown
     for i in range(len(c.blamed)):
-        c.blamed[i] &= troubled
+        c.blamed[i] &= troubled | unknown
         blamed += c.blamed[i]
     if changed or not unknown:
         d.lasted, d.review_at = 0, d.soon

@@ -13,8 +13,7 @@ from lpha_stream.arrays import Array, Flags, Integers
 from lpha_stream.detection import tuning
 from lpha_stream.inference.segments import held
 from lpha_stream.model.autoregression import join_lags, state_space
-from lpha_stream.model.calibration import Calibration
-from lpha_stream.model.checks import LIMITS
+from lpha_stream.model.calibration import MAX_TERMS, Calibration
 from lpha_stream.model.model import Lags, Mode, Model
 
 _RIDGE = 1e-4  # for each sample, so that copied or constant channels still have a solution
@@ -61,7 +60,7 @@ def _solve(X: Array, Y: Array) -> Array:
 def fit_reference(samples: Samples, rows: Flags) -> tuple[Array, Array]:
     """The weights, in the channels' own units, and each output's noise. Student-t regression, by IRLS."""
     ny, channels = samples.outputs, samples.values.shape[1]
-    lags = min(tuning.LAGS, LIMITS["states"] // channels)
+    lags = min(tuning.LAGS, MAX_TERMS // channels)
     scaled, mean, spread = samples.standardised(rows)
     rows = rows & (samples.age >= lags) & np.isfinite(scaled[:, :ny]).any(axis=1)
     X, Y = samples.lagged(scaled, lags)[rows], scaled[rows, :ny]

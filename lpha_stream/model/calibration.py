@@ -17,7 +17,7 @@ Rows: TypeAlias = tuple[Row, ...]
 Feature: TypeAlias = Literal["offset", "noise", "gain", "level"]
 
 FEATURES: tuple[Feature, ...] = ("offset", "noise", "gain", "level")
-MAX_CHARTS, MAX_REGIMES, MAX_SPAN, MAX_LAGS = 64, 16, 2**20, 16
+MAX_CHARTS, MAX_REGIMES, MAX_SPAN, MAX_TERMS = 64, 16, 2**20, 256
 
 
 class Chart(NamedTuple):
@@ -113,7 +113,7 @@ def check_calibration(calibration: Calibration, inputs: tuple[str, ...], outputs
         need("a regime's inputs", regime.inputs, len(inputs))
         need("a regime's centre", regime.centre, len(FEATURES), channels)
     if calibration.reference:
-        lags = min(max(len(calibration.reference[0]) // channels, 1), MAX_LAGS)
+        lags = min(max(len(calibration.reference[0]) // channels, 1), MAX_TERMS // channels)
         need("reference", calibration.reference, ny, lags * channels + 1)
         need("noise", calibration.noise, ny)
     if calibration.low or calibration.high or calibration.reference:

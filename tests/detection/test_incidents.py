@@ -124,6 +124,20 @@ def test_a_sensor_stuck_at_zero_is_one_incident(motor_model):
     assert {block.alarm for block in of_type(TimedEstimates, events)} == {"", "frozen+unknown"}
 
 
+@pytest.mark.parametrize("at", range(1500, 1520, 3))
+def test_it_is_one_whenever_it_sticks(motor_model, at):
+    values = motor(steps(5, 3000), seed=5)
+    values[at:, 2] = 0
+    assert [(alarm.kind, alarm.end) for alarm in incidents(motor_model, values)] == [("frozen", None)]
+
+
+def test_a_sensor_that_sticks_just_as_the_input_steps_is_raised_as_frozen(motor_model):
+    values = motor(np.repeat([-4.5, -1.3, 2.0], [1000, 20, 100]))
+    values[1000:, 2] = 0
+    (alarm,) = incidents(motor_model, values, refit=False)
+    assert (alarm.kind, alarm.revision) == ("frozen", 0)
+
+
 def test_one_that_proves_frozen_only_later_updates_its_incident(motor_model):
     values = motor(np.where(np.arange(3000) // 500 == 3, 4.0, steps(6, 3000)), seed=6)
     values[1600:, 1] = 0
