@@ -10,6 +10,7 @@ import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -125,8 +126,26 @@ def in_short(found: dict) -> str:
     return f"{found.get('right', found.get('caught')):.1%}"
 
 
+def _fitting_once(lpha):
+    """Several tasks fit the same logs, and the same seed gives the same model."""
+    fits = {}
+
+    def call(command, *words):
+        if command != "fit":
+            return lpha(command, *words)
+        *given, model = words
+        key = tuple(hashlib.sha256(Path(w).read_bytes()).digest() if w.endswith(".csv") else w for w in given)
+        if key not in fits:
+            fits[key] = lpha(command, *words), model.read_bytes()
+        model.write_bytes(fits[key][1])
+        return fits[key][0]
+
+    return call
+
+
 def scores() -> None:
     header("Task", "with refits", "`--no-refit`", "baseline")
+    run.lpha = _fitting_once(run.lpha)
     contestants = run.product, partial(run.product, refit=False), baselines.baseline
     for name in tasks.TASKS:
         row(f"`{name}`", *(in_short(run.figures(task_named(name), each)) for each in contestants))

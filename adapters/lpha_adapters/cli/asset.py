@@ -74,7 +74,7 @@ def _show(found: dict[str, Any]) -> None:
     say(f"{found['asset']}: {found['samples']:,} samples, as saved at {saved}. {served}.")
     baseline = f"Drift is measured against version {found['baseline_version']}."
     if found["commissioning"]:
-        baseline = "It is commissioning: the first model that explains it becomes its baseline."
+        baseline = "It is commissioning, and notices only gross changes until that ends."
     say(f"Model version {found['model_version']} is in use. {baseline}")
     if refit := found["last_refit"]:
         say(f"The last refit was {'accepted' if refit['accepted'] else 'rejected'}: {refit['reason']}.")
