@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lpha_stream.arrays import Array
 from lpha_stream.detection import tuning
 from lpha_stream.detection.alarms import Alarm, Culprit
 from lpha_stream.detection.diagnosis import Finding, diagnose
@@ -31,14 +32,26 @@ def find_drift(baseline: Model, refitted: Model, segments: Sequence[Segment]) ->
     )
     loss = np.ma.masked_invalid(old - new)
     sizes = loss.mean(axis=0).filled(0.0)
-    o = int(sizes.argmax())
-    if not sizes[o] > _DRIFT:
+    allowed = np.maximum(_DRIFT, 0.5 * _usual_offsets(baseline) ** 2)
+    o = int((sizes / allowed).argmax())
+    if not sizes[o] > allowed[o]:
         return None
     Y = np.concatenate([segment.Y[:, o] for segment in segments])
     worst = np.nan_to_num(np.abs(after.expected - before.expected)[:, o] + 0 * Y).argmax()
     culprit = Culprit(baseline.outputs[o], float(before.expected[worst, o]), float(Y[worst]))
     longest = max(segments, key=lambda segment: len(segment.Y))
     return Drift(float(sizes[o]), culprit, diagnose(baseline, longest, onset=0).findings)
+
+
+def _usual_offsets(model: Model) -> Array:
+    """In standard deviations, those that no chart would take for trouble: healthy runs differ that much."""
+    charts = model.calibration.charts if model.calibration else ()
+    offsets = [
+        chart.single * np.array(chart.spread)
+        for chart in charts
+        if chart.single and (chart.feature, chart.against) == ("offset", "training")
+    ]
+    return np.asarray(np.min(offsets or [np.zeros(len(model.outputs))], axis=0))
 
 
 def drift_alarm(drift: Drift, model: Model, samples: int, time: float) -> Alarm:

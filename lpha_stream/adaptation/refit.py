@@ -131,12 +131,12 @@ class RefitJob:
         reference = shifted(self.baseline, self.baseline.only(best.modes), best.model, best.samples)
         # Modes that did not occur stay as they were. They move with the others only if they would be in the
         # way, or if a model that has never explained the robot proves to be far off as a whole.
-        far_off = self.commissioning and (gain > _FAR_OFF or renamed)
+        far_off = self.commissioning and (gain > _FAR_OFF or renamed) and not best.faulty
         for absent in (reference,) if far_off else (self.current, reference):
             model = self._assemble(best, absent)
             if recall_lost(model, reference, self._inputs).max() <= _MOST_RECALL_LOST:
                 outcome = self._outcome("it is better on held-out samples", model, gain)
-                return replace(outcome, drift=self._drift(best), far_off=far_off and not best.faulty)
+                return replace(outcome, drift=self._drift(best), far_off=far_off)
         return self._outcome("the candidate confused its conditions", gain=gain)
 
     def _outcome(self, reason: str, model: Model | None = None, gain: float | None = None) -> Refit:

@@ -12,7 +12,7 @@ from scipy.special import chdtri
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.detection import charts, features, tuning
-from lpha_stream.detection.features import LEVEL
+from lpha_stream.detection.features import LEVEL, NOISE
 from lpha_stream.detection.healthy_logs import HealthyLogs
 from lpha_stream.detection.ideal import (
     chance_per_look,
@@ -119,7 +119,10 @@ def _is_white(without: Sequence[HealthyLogs], fold: Integers, ideal: Calibration
         weights.append(x.weight[fold == f, :LEVEL, :ny])
     value, weight = np.concatenate(values), np.concatenate(weights)
     total = weight.sum(axis=0).clip(1)
-    value = weight * (value - (weight * value).sum(axis=0) / total)
+    mean = (weight * value).sum(axis=0) / total
+    # An output that is predicted exactly, as a switch is, has no noise to be white.
+    noisy = mean[NOISE] + ideal.regimes[0].centre[NOISE][:ny] > np.log(2 * tuning.SIZE_FLOOR)
+    value = weight * (value - mean) * noisy
     span = max(each for each in (1, *tuning.SPANS) if each * tuning.WINDOWS <= 2 * len(fold))
     sums = np.add.reduceat(value, np.arange(0, len(value), span))
     expected = white_spread(np.square(value).sum(axis=0) / total, span)

@@ -16,6 +16,7 @@ import numpy as np
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.detection import tuning
+from lpha_stream.detection.cusum import duration
 from lpha_stream.detection.features import NOISE, explanations
 from lpha_stream.kernels.compiling import inlined, kernel, shared
 from lpha_stream.kernels.filtering import Table
@@ -64,6 +65,7 @@ def charts_record(model: Model, calibration: Calibration) -> Record:
         slower=floats(),
         windup=floats(),
         clear=floats(),
+        shortest=integers(),  # samples for which trouble lasts, so that bursts of it can show their rhythm
         most_patience=integers(),
         times_calm=floats(),
         # What is carried on.
@@ -75,6 +77,8 @@ def charts_record(model: Model, calibration: Calibration) -> Record:
         score=floats(regimes, n),
         peak=floats(regimes, n),  # the highest score of a lit chart, or 0
         troubled=integers(regimes),
+        shown=integers(regimes),  # samples at which a score was past 1
+        lasted=integers(regimes),
         calm=integers(regimes),  # samples since a score was past 1
         patience=integers(regimes),  # the calm samples that it takes to end the trouble
         hold=integers(),  # samples for which trouble that was handed over lasts at least
@@ -86,6 +90,7 @@ def charts_record(model: Model, calibration: Calibration) -> Record:
     c["quieter"], c["slower"] = calibration.quieter, 1 / tuning.OWN_PAST
     c["windup"], c["clear"] = tuning.MARGIN, tuning.CLEAR
     c["times_calm"] = tuning.PATIENCE
+    c["shortest"] = duration(model, *tuning.SILENT_AFTER)
     c["most_patience"] = tuning.OWN_PAST * tuning.SPANS[-1]
     for k, chart in enumerate(charts):
         size, P = len(chart.spread), precision(chart, model, calibration) if correlated else None
@@ -112,7 +117,7 @@ def forget(c: Record, everything: bool) -> None:
 
 @inlined
 def _forget_regime(c: Record, regime: int, everything: bool) -> None:
-    c.troubled[regime] = 0
+    c.troubled[regime] = c.shown[regime] = 0
     for k in range(len(c.feature)):
         c.peak[regime, k] = 0.0
         if everything or c.own_past[k]:
@@ -195,9 +200,16 @@ def follow(c: Record, x: Record) -> float:
     if highest > 1.0:  # Trouble that is faint, or that comes and goes, takes longer to rule out.
         patience = max(c.patience[regime], c.times_calm * c.calm[regime]) if c.troubled[regime] else span
         c.patience[regime] = min(patience, c.most_patience)
+        c.shown[regime] += 1
     c.calm[regime] = 0 if highest > 1.0 else c.calm[regime] + 1
-    holding |= c.troubled[regime] > 0 and c.calm[regime] < c.patience[regime]
+    c.lasted[regime] = c.lasted[regime] + 1 if c.troubled[regime] else 0
+    if c.troubled[regime]:
+        holding |= c.calm[regime] < c.patience[regime] or c.lasted[regime] < c.shortest
     if c.troubled[regime] and not holding:
+        # A regime in which the trouble showed about as much can vouch for its end in another.
+        for other in range(len(c.shown)):
+            if other != regime and c.troubled[other] and c.clear * c.shown[other] <= c.shown[regime]:
+                _forget_regime(c, other, True)
         _forget_regime(c, regime, False)
     c.troubled[regime], c.hold = holding, max(c.hold - 1, 0)
     return highest

@@ -55,7 +55,7 @@ def cusum_record(model: Model, calibration: Calibration) -> Record:
 
 
 @inlined
-def accumulate(p: Record, row: Record) -> bool:
+def accumulate(p: Record, row: Record, far_off: bool) -> bool:
     """Takes one row of innovations. Returns whether an alarm starts or ends with it."""
     for c in range(len(p.prior)):
         p.prior[c] = p.posterior[c] = 1e-300
@@ -77,7 +77,7 @@ def accumulate(p: Record, row: Record) -> bool:
         p.evidence[c] = max(p.evidence[c] + ratio, p.sum[c]) if p.sum[c] else 0.0
         p.building[c] = p.building[c] + 1 if p.sum[c] else 0
         if p.active[c]:
-            p.streak[c] = p.streak[c] + 1 if p.posterior[c] < 0.1 else 0
+            p.streak[c] = p.streak[c] + 1 if p.posterior[c] < 0.1 and not far_off else 0
             # At rest a fault grows unlikely too, but nothing speaks against it, and the sum stays.
             replaced = healthy_posterior < 0.5 and p.streak[c] >= 3 * p.clear_after
             flip = p.streak[c] >= p.clear_after and (p.sum[c] < p.clear * p.threshold or replaced)
@@ -111,6 +111,6 @@ def under_alarm(p: Record, innovations: Record, alarmed: Table) -> None:
         for o in range(len(row.y)):
             observed |= not math.isnan(row.y[o])
         if observed:
-            accumulate(p, row)
+            accumulate(p, row, False)
         for c in range(len(p.active)):
             alarmed[t] |= p.active[c] > 0

@@ -9,7 +9,7 @@ from lpha_stream.detection import charts, cusum, envelope, features, frozen, sil
 from lpha_stream.detection.charts import follow, forget, in_trouble
 from lpha_stream.detection.cusum import accumulate, gather_moments
 from lpha_stream.detection.envelope import follow_envelope
-from lpha_stream.detection.features import extract
+from lpha_stream.detection.features import extract, is_resting
 from lpha_stream.detection.frozen import follow_repeats
 from lpha_stream.detection.ideal import ideal_calibration
 from lpha_stream.detection.silence import find_overdue, hear, is_clock_step
@@ -36,9 +36,12 @@ class Detector:
             soon=integers(),  # samples until a new channel is looked into
             at_least_every=integers(),
             wait=integers(),
+            misfit_rate=floats(),
             # What is carried on.
             unknown=integers(),  # 1 while the readings are unexplained
             score=floats(),
+            blank=integers(),  # samples that the charts are yet to pass over
+            misfit=floats(),  # the recent size of the largest residual
             under_load=integers(),
             waited=integers(),
             lasted=integers(),  # for so many samples
@@ -54,6 +57,7 @@ class Detector:
             review=integers(),
         )
         d["soon"], d["at_least_every"] = tuning.SPANS[1], 8 * tuning.SPANS[-1]
+        d["misfit_rate"] = 2 / (tuning.SPANS[0] + 1)
         d["wait"] = min(2 * tuning.FROZEN_AFTER[0], 1 / model.dt)  # and never more than a second
         self._lay_out_charts()
 
@@ -82,6 +86,11 @@ class Detector:
         self.start_over()
         self.envelope.memory[:] = envelope.envelope_record(len(self.model.outputs)).memory
         self.record["unknown"] = 0
+
+    def thaw(self) -> None:
+        """A frozen sensor has moved again. What the charts hold is its doing, and so is the jump that follows."""
+        self.forgive()
+        self.record["blank"], self.record["samples"] = self.record.soon, 0
 
     def end_commissioning(self) -> None:
         self.record["commissioning"] = 0
@@ -129,14 +138,25 @@ def _remember(d: Record, row: Record) -> None:
 @inlined
 def _follow_unless_resting(d: Record, c: Record, row: Record, x: Record) -> float:
     """With every input at zero, nothing can be learned of trouble that began under load."""
-    driven = False
-    for j in range(len(row.u)):
-        driven |= row.u[j] != 0.0
+    driven = not is_resting(row)
     if not c.troubled[x.regime]:
         d.under_load = driven
-    if driven or not d.under_load or len(c.troubled) > 1:  # Regimes keep their own account.
+    if d.blank:
+        d.blank, d.score = d.blank - 1, 0.0
+    elif driven or not d.under_load or len(c.troubled) > 1:  # Regimes keep their own account.
         d.score = follow(c, x)
     return float(d.score)
+
+
+@inlined
+def _is_far_off(d: Record, s: Record, x: Record, r: Record) -> bool:
+    """Whether the readings are stuck, or near no mode. They then cannot show that a known fault has ended."""
+    largest, stuck = 0.0, False
+    for o in range(0 if s.stiff else len(x.residual)):
+        largest = min(abs(x.residual[o]), s.clip) if abs(x.residual[o]) > largest else largest
+        stuck |= r.frozen[o] > 0
+    d.misfit += d.misfit_rate * (largest - d.misfit)
+    return bool(stuck or (d.unknown and d.misfit > s.gross))
 
 
 @inlined
@@ -165,7 +185,7 @@ def _watch_unknown(d: Record, c: Record, g: Record, r: Record) -> bool:
     elif blamed > d.blamed:
         d.review_at = min(d.review_at, d.lasted + d.soon)
     d.lasted, d.blamed = d.lasted + 1, blamed
-    shows = d.commissioning + c.hold + c.troubled[d.regime] * (d.in_regime >= d.soon)
+    shows = d.commissioning + c.hold + c.troubled[d.regime] * (d.in_regime >= d.soon) * (d.score > 1.0)
     d.review = (d.lasted >= d.review_at) & (shows > 0)
     if d.review:
         d.review_at = d.lasted + min(d.lasted, d.at_least_every)
@@ -211,7 +231,7 @@ def scan(
                 scores[t] = follow_envelope(g, x)
             changed |= follow_repeats(r, row)
             changed |= _watch_unknown(d, c, g, r)
-            changed |= accumulate(p, row)
+            changed |= accumulate(p, row, _is_far_off(d, s, x, r))
             gather_moments(p, row, x)
         if changed:
             d.stopped = 2

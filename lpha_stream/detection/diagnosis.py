@@ -25,6 +25,7 @@ _SIGNIFICANT = 16.0  # log-likelihood
 _MINOR = 0.5  # of the main finding's log-likelihood
 _GAUSS_NEWTON_STEPS = 3
 _STRETCHES = (1, 1.5, 2.25, 3.4)
+_GATE = 1000.0  # standard deviations. The change itself must not be skipped as absurd.
 _PROBE = 0.1  # of a gain, for its derivative
 
 
@@ -44,6 +45,8 @@ class Diagnosis(NamedTuple):
     """The sample from which they hold."""
     is_clear: bool
     """Whether the main finding is significant, and holds for the latest samples too."""
+    is_gross: bool
+    """Whether some output's residuals are several times their usual size."""
     misfit: float
     """Minus the log-likelihood of what the offsets and gains leave over."""
 
@@ -67,6 +70,7 @@ class _Residuals:
 
     def __init__(self, model: Model, recent: Segment, levels: Levels | None) -> None:
         self._engine, self._levels, self._ny = Engine(model, Search()), levels, len(model.outputs)
+        self._engine.filter["gate"] = _GATE**2
         self._values = np.column_stack([recent.Y, recent.U])
         self._values[~(np.abs(self._values) < 1e100)] = np.nan
         self.onset, self.usual, self.bias = 0, np.ones(self._ny), np.zeros(1)
@@ -104,26 +108,34 @@ def diagnose(
     onset: int | None = None,
     earliest: int = 0,
     levels: Levels | None = None,
+    usual: Array | None = None,
     against_past: bool = False,
 ) -> Diagnosis:
-    """Without an `onset`, the likeliest from `earliest` on is found. The samples before it may be the norm.
+    """Without an `onset`, the likeliest from `earliest` on is found. The norm is the samples before it if
+    `against_past`. Otherwise it is residuals of the `usual` size, which by default is 1.
 
     Changes are measured from the healthy modes, unless the fault modes are needed to explain the samples.
     """
-    whole = _diagnose(model, recent, onset, earliest, levels, against_past)
+    whole = _diagnose(model, recent, onset, earliest, levels, usual, against_past)
     healthy = np.flatnonzero([not mode.fault for mode in model.modes])
     if len(healthy) in (0, len(model.modes)):
         return whole
-    plain = _diagnose(model.only(healthy), recent, whole.onset, earliest, levels, against_past)
+    plain = _diagnose(model.only(healthy), recent, whole.onset, earliest, levels, usual, against_past)
     allowed = _SIGNIFICANT + tuning.MODEL_ERROR * (len(recent.Y) - whole.onset)
     return plain if plain.misfit < whole.misfit + allowed else whole
 
 
 def _diagnose(
-    model: Model, recent: Segment, onset: int | None, earliest: int, levels: Levels | None, against_past: bool
+    model: Model,
+    recent: Segment,
+    onset: int | None,
+    earliest: int,
+    levels: Levels | None,
+    usual: Array | None,
+    against_past: bool,
 ) -> Diagnosis:
     residuals, ny = _Residuals(model, recent, levels), len(model.outputs)
-    whole = residuals()
+    whole, residuals.usual = residuals(), np.ones(ny) if usual is None else usual
     onset = residuals.onset = _change_point(whole[:, :ny], recent.U, earliest) if onset is None else onset
     if against_past and onset >= tuning.SPANS[1]:
         residuals.bias = np.ma.masked_invalid(whole[:onset]).mean(axis=0).filled(0.0)
@@ -170,8 +182,9 @@ def _diagnose(
         lasts &= bool(
             abs(np.log(_sizes(left[latest])[o] / residuals.usual[o] / ratio)) < abs(np.log(ratio)) / 2
         )
+    is_gross = bool((_log_sizes(_sizes(start[:, :ny]), residuals.usual) > np.log(tuning.GROSS)).any())
     misfit = float(np.isfinite(left).sum(axis=0)[:ny] @ np.log(_sizes(left[:, :ny]) * residuals.deviation))
-    return Diagnosis(findings, onset, bool(top > _SIGNIFICANT and lasts), misfit)
+    return Diagnosis(findings, onset, bool(top > _SIGNIFICANT and lasts), is_gross, misfit)
 
 
 def _log_sizes(sizes: Array, others: Array) -> Array:
@@ -276,8 +289,11 @@ def _noise_findings(
 ) -> list[tuple[float, Finding]]:
     """Each with a log-likelihood ratio like the others'. That is what a cause would gain by explaining it."""
     sizes, counts = _sizes(residuals), np.isfinite(residuals).sum(axis=0)
-    ratios, gains = (sizes / usual).clip(1e-3), counts * np.abs(_log_sizes(sizes, usual))
-    significant = counts * np.log(ratios) ** 2 / 2 > _SIGNIFICANT
+    ratios, gains = (
+        (sizes / np.where(sizes > usual, usual.clip(tuning.SIZE_FLOOR), usual)).clip(1e-3),
+        counts * np.abs(_log_sizes(sizes, usual)),
+    )
+    significant = gains**2 / counts.clip(1) > _SIGNIFICANT
     significant[gains.argmax()] |= at_least_one
     return [
         (gains[o], Finding((Change(model.outputs[o], "noise", rounded(ratios[o])),), (model.outputs[o],)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lpha_stream.arrays import Array
 from lpha_stream.detection import tuning
 from lpha_stream.detection.charts import precision
 from lpha_stream.detection.detector import Detector
@@ -9,7 +10,7 @@ from lpha_stream.detection.diagnosis import Diagnosis, Levels, diagnose
 from lpha_stream.detection.features import LEVEL, NOISE
 from lpha_stream.detection.ideal import moments
 from lpha_stream.detection.reference import reference_model
-from lpha_stream.model.calibration import Calibration, Regime
+from lpha_stream.model.calibration import Regime
 
 
 def explain(detector: Detector, lasted: int | None = None) -> tuple[Diagnosis, int]:
@@ -23,7 +24,7 @@ def explain(detector: Detector, lasted: int | None = None) -> tuple[Diagnosis, i
         if not detector.record.commissioning
     ]
     if calibration.reference:
-        model = reference_model(detector.model, _with_noise_of(calibration.regimes[regime], calibration))
+        model = reference_model(detector.model, calibration)
     else:
         model = detector.model.replace(input_delay=0, calibration=None)
     samples, by_level = len(recent.Y), any(chart.feature == "level" for chart in lit)
@@ -36,21 +37,16 @@ def explain(detector: Detector, lasted: int | None = None) -> tuple[Diagnosis, i
         onset=None if lasted is None else max(samples - lasted, 0),
         earliest=max(samples - 4 * span, 0),
         levels=_levels(detector, calibration.regimes[regime]) if by_level else None,
+        usual=_usual_sizes(calibration.regimes[regime], len(model.outputs)),
         against_past=leading.against == "past" or bool(detector.record.commissioning),
     )
     return diagnosis, samples - diagnosis.onset
 
 
-def _with_noise_of(regime: Regime, calibration: Calibration) -> Calibration:
-    """The noise feature's mean in a regime says how its noise compares with that of all."""
-    logs = np.array(
-        [
-            regime.centre[NOISE][: len(calibration.noise)],
-            [moments(1, None, np.inf)[0]] * len(calibration.noise),
-        ]
-    )
-    own, normal = (np.exp(logs) - tuning.SIZE_FLOOR).clip(tuning.MODEL_ERROR)
-    return calibration._replace(noise=tuple(calibration.noise * own / normal))
+def _usual_sizes(regime: Regime, outputs: int) -> Array:
+    """Of the residuals, from the mean of the noise feature."""
+    own, normal = np.exp(regime.centre[NOISE][:outputs]), np.exp(moments(1, None, np.inf)[0])
+    return np.asarray((own - tuning.SIZE_FLOOR).clip(tuning.MODEL_ERROR) / (normal - tuning.SIZE_FLOOR))
 
 
 def _levels(detector: Detector, regime: Regime) -> Levels:

@@ -61,17 +61,21 @@ def extractor(model: Model, calibration: Calibration) -> Record:
         healthy=floats(modes),
         low=floats(channels),
         width=floats(channels),
+        rest=integers(len(regimes)),
         regime_inputs=floats(len(regimes), nu),
         noise=floats(ny),
         centre=floats(len(regimes), len(FEATURES), channels),
         student=floats(),
         clip=floats(),
+        gross=floats(),
         growth=floats(),  # of `reach`, with each sample beyond it
         size_floor=floats(),
         share_rate=floats(),
         # What is carried on.
         recent=floats(lags, channels),  # y[k-1] and u[k], then y[k-2] and u[k-1], ...
         previous=floats(ny),
+        missing=integers(ny),  # ticks since its last reading
+        usual_gap=floats(ny),
         reach=floats(ny),  # the standard deviations from its prediction within which a reading is believed
         share=floats(modes),
         # Workspace.
@@ -83,8 +87,8 @@ def extractor(model: Model, calibration: Calibration) -> Record:
         tuning.SIZE_FLOOR,
     )
     s["share_rate"], s["healthy"] = 2 / (tuning.SPANS[1] + 1), [not mode.fault for mode in model.modes]
-    s["growth"] = tuning.CATCH_UP
-    s["regime_inputs"], s["centre"] = zip(*regimes, strict=True)
+    s["growth"], s["gross"] = tuning.CATCH_UP, tuning.GROSS
+    s["regime_inputs"], s["centre"], s["rest"] = zip(*regimes, strict=True)
     if calibration.low:
         s["low"], s["width"] = calibration.low, np.subtract(calibration.high, calibration.low)
     if reference.size:
@@ -113,6 +117,8 @@ def _take_inputs(s: Record, row: Record) -> bool:
         still &= not abs(row.y[o] - s.previous[o]) > 0.0
         if not math.isnan(row.y[o]):
             s.previous[o] = row.y[o]
+            s.usual_gap[o] += 0.5 * (min(s.missing[o], 2.0 * s.usual_gap[o] + len(s.recent)) - s.usual_gap[o])
+        s.missing[o] = s.missing[o] + 1 if math.isnan(row.y[o]) else 0
         if not row.age:
             s.reach[o] = math.inf
             for lag in range(len(s.recent)):
@@ -126,12 +132,23 @@ def _take_inputs(s: Record, row: Record) -> bool:
 
 
 @inlined
+def is_resting(row: Record) -> bool:
+    """Whether every input is zero."""
+    resting = True
+    for j in range(len(row.u)):
+        resting &= row.u[j] == 0.0
+    return bool(resting)
+
+
+@inlined
 def _nearest_regime(s: Record, row: Record) -> int:
     nearest, least = 0, math.inf
     for regime in range(len(s.centre) if len(s.centre) > 1 else 0):
         distance = 0.0
         for j in range(len(row.u)):
             distance += (_level(s, len(row.y) + j, row.u[j]) - s.regime_inputs[regime, j]) ** 2
+        if s.rest[regime]:
+            distance = -1.0 if is_resting(row) else math.inf
         if distance < least:
             nearest, least = regime, distance
     return nearest
@@ -190,6 +207,19 @@ def _set_values(s: Record, row: Record, x: Record, explanation: int, commonest: 
     return weight
 
 
+@inlined
+def _do_without(s: Record, x: Record, dead: int) -> None:
+    """What the reference predicts from a dead sensor is void. The filter copes, but less well than it thinks."""
+    for c in range(len(s.low)):
+        x.weight[LEVEL, c] = 0.0
+    for o in range(len(s.previous)):
+        for feature in range(LEVEL):
+            if s.stiff and s.weights[0, o, 0, dead]:
+                x.weight[feature, o] = 0.0
+            for explanation in range(0 if s.stiff else len(x.value)):
+                x.value[explanation, feature, o] /= s.gross
+
+
 @shared
 def extract(s: Record, row: Record, x: Record) -> None:
     """Sets the features `x` from one row of innovations."""
@@ -218,6 +248,9 @@ def extract(s: Record, row: Record, x: Record) -> None:
         observed = max(observed, counts * healthy)
     for c in range(len(row.y), len(s.low)):
         x.weight[LEVEL, c] = observed
+    for o in range(len(row.y) if observed else 0):
+        if s.missing[o] > s.gross * (s.usual_gap[o] + 1.0):
+            _do_without(s, x, o)
 
 
 @kernel

@@ -179,8 +179,8 @@ class Incidents:
         alarm = alarms[0] if alarms else None  # A checkpoint of release 0.1.0 may hold one of each.
         frozen = [model.outputs[o] for o in np.flatnonzero(detector.frozen.frozen)]
         were_frozen = _frozen_in(alarm) if alarm else []
-        if alarm and were_frozen and not frozen and set(alarm.channels) <= set(were_frozen):
-            detector.forgive()  # The charts have only seen that sensor.
+        if were_frozen and not frozen:
+            detector.thaw()
         self._unexplained = self._raises_unknown and bool(detector.record.unknown)
         if not (frozen or self._unexplained):
             return [self.clear(each, sample.time) for each in alarms]
@@ -192,18 +192,16 @@ class Incidents:
                 int(detector.record.lasted) + round((alarm.start - alarm.onset) / model.dt) if alarm else None
             )
             diagnosis, lasted = explain(detector, so_far)
-            if alarm and frozen == were_frozen and not diagnosis.is_clear:
+            # A stuck sensor disturbs the others' predictions, so only a gross change in those counts.
+            findings = diagnosis.findings if not frozen or (diagnosis.is_clear and diagnosis.is_gross) else []
+            if alarm and frozen == were_frozen and not (findings and diagnosis.is_clear):
                 return []
-            findings = diagnosis.findings if diagnosis.is_clear or not frozen else []
         fields = self._trouble(frozen, findings, sample)
         if not alarm:
             onset = sample.time - (lasted - 1) * model.dt
             return [self.raise_(Alarm(start=sample.time, onset=onset, model_version=model.version, **fields))]
-        return (
-            [self._update(alarm, **fields)]
-            if frozen != were_frozen or _is_news(alarm.changes, fields["changes"])
-            else []
-        )
+        is_news = fields["reason"] != alarm.reason and _is_news(alarm, fields["changes"])
+        return [self._update(alarm, **fields)] if is_news or frozen != were_frozen else []
 
     def _trouble(self, frozen: list[str], findings: list[Finding], sample: _Sample) -> dict[str, Any]:
         reasons, repeats = [in_words(findings)] if findings else [], int(self.detector.frozen.run.max())
@@ -253,11 +251,16 @@ def _frozen_in(alarm: Alarm) -> list[str]:
     return [change.channel for change in alarm.changes if not change.size] or alarm.channels
 
 
-def _is_news(old: Sequence[Change], new: Sequence[Change]) -> bool:
+def _is_news(alarm: Alarm, new: Sequence[Change]) -> bool:
     def sizes(changes: Sequence[Change]) -> dict[tuple[str, str], float]:
         return {(each.channel, each.kind): each.size - (each.kind != "offset") for each in changes}
 
-    before, now = sizes(old), sizes(new)
+    before, now = sizes(alarm.changes), sizes(new)
+    # In its first few samples, noise looks like an offset.
+    causes = ("gain", "offset") if alarm.revision else ("gain",)
+    explained = {each.channel for each in alarm.changes if each.kind in causes}
+    if all(each.kind == "noise" and each.channel in explained for each in new):
+        return False  # That would only trade a cause for the lack of one.
     return before.keys() != now.keys() or any(
         abs(now[key] - size) > _NEWS * abs(size) for key, size in before.items()
     )

@@ -9,6 +9,7 @@ from lpha_stream.detection.features import student
 from lpha_stream.detection.healthy_logs import HealthyLogs
 from lpha_stream.detection.ideal import chance_per_sample, moments, white_spread
 from lpha_stream.detection.reference import find_regimes, fit_reference, level_bounds
+from lpha_stream.inference.segments import runs
 from lpha_stream.model.calibration import FEATURES, Calibration, Chart, Regime, below_diagonal, rounded
 
 _LEAST_LEVEL_SPREAD = 1e-3  # of the channel's range, so that a constant has one
@@ -16,7 +17,7 @@ _LEAST_LEVEL_SPREAD = 1e-3  # of the channel's range, so that a constant has one
 
 def measured(logs: HealthyLogs, plan: Calibration, stiff: bool, longest: int) -> Calibration:
     """All of the planned calibration but its limits. Spans beyond the `longest` are extrapolated."""
-    samples, ny = logs.samples, len(logs.model.outputs)
+    samples = logs.samples
     low, high = level_bounds(samples.values[logs.healthy])
     calibration = plan._replace(low=tuple(low.tolist()), high=tuple(high.tolist()))
     if stiff:
@@ -24,13 +25,25 @@ def measured(logs: HealthyLogs, plan: Calibration, stiff: bool, longest: int) ->
         calibration = calibration._replace(
             reference=tuple(map(tuple, weights.tolist())), noise=rounded(np.maximum(noise, logs.least_noise))
         )
-    levels = ((samples.values - low) / np.where(high > low, high - low, np.inf))[logs.healthy, ny:].clip(0, 1)
-    nowhere = rounded(np.zeros((len(FEATURES), len(low))))
     # White innovations are the same at every operating point.
     varies = stiff or any(chart.feature == "level" for chart in plan.charts)
-    centres = find_regimes(levels, samples.age[logs.healthy]) if varies else [levels.mean(axis=0)]
-    calibration = calibration._replace(regimes=tuple(Regime(rounded(each), nowhere) for each in centres))
+    calibration = calibration._replace(regimes=_regimes(logs, low, high) if varies else plan.regimes)
     return _with_spreads(logs, centred(logs, calibration), longest)
+
+
+def _regimes(logs: HealthyLogs, low: Array, high: Array) -> tuple[Regime, ...]:
+    """Rest, if the machine both rests and works for whole stretches; and the lasting clusters of the others."""
+    samples, ny = logs.samples, len(logs.model.outputs)
+    values, age = samples.values[logs.healthy], samples.age[logs.healthy]
+    levels = ((values - low) / np.where(high > low, high - low, np.inf))[:, ny:].clip(0, 1)
+    resting, nowhere = ~values[:, ny:].any(axis=1), rounded(np.zeros((len(FEATURES), len(low))))
+    if min(resting.sum(), (~resting).sum()) < max(tuning.SPANS[2], tuning.SPANS[1] * len(runs(resting))):
+        resting[:] = False
+    centres = find_regimes(levels[~resting], age[~resting], tuning.REGIMES - resting.any())
+    rest = (
+        [Regime(rounded(levels[resting][0]), nowhere, True)] if resting.any() and tuning.REGIMES > 1 else []
+    )
+    return (*(Regime(rounded(each), nowhere) for each in centres), *rest)
 
 
 def centred(logs: HealthyLogs, calibration: Calibration) -> Calibration:

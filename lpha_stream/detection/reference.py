@@ -140,11 +140,11 @@ def fed_back(samples: Samples, rows: Flags, chance: float) -> Flags:
     return np.array(found, bool)
 
 
-def find_regimes(levels: Array, age: Integers) -> Array:
+def find_regimes(levels: Array, age: Integers, most: int) -> Array:
     """The centres of the most clusters of the inputs that last. Bisecting k-means."""
     centres = lasting = levels.mean(axis=0, keepdims=True)
     nearest = np.zeros(len(levels), int)
-    while len(centres) < tuning.REGIMES and levels.size:
+    while len(centres) < most and levels.size:
         scatter = np.bincount(nearest, np.square(levels - centres[nearest]).sum(axis=1))
         own = levels[nearest == (widest := scatter.argmax())] - centres[widest]
         variances, directions = np.linalg.eigh(own.T @ own / len(own))

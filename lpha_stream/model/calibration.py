@@ -56,6 +56,8 @@ class Regime(NamedTuple):
     """Its typical inputs, as levels."""
     centre: Rows
     """For each feature, its mean on each channel."""
+    rest: bool = False
+    """Whether it holds exactly while every input is zero."""
 
 
 class Calibration(NamedTuple):

@@ -36,6 +36,7 @@ class _Chart(Schema):
 class _Regime(Schema):
     inputs: Row = ()
     centre: Rows
+    rest: bool = False
 
 
 class _Thresholds(Schema):

@@ -42,12 +42,12 @@ _OPEN, _HELD = ("value", "stamp", "source"), ("held_time", "held_source", "held_
 _DETECTOR = {
     "record": (
         "score", "under_load", "unknown", "waited", "lasted", "review_at", "blamed", "unexplained",
-        "samples", "regime", "in_regime", "history",
+        "blank", "misfit", "samples", "regime", "in_regime", "history",
     ),
-    "extractor": ("recent", "previous", "reach", "share"),
+    "extractor": ("recent", "previous", "missing", "usual_gap", "reach", "share"),
     "charts": (
         "samples", "average", "filled", "past", "past_filled", "score", "peak", "troubled", "calm",
-        "patience", "hold", "blamed",
+        "lasted", "shown", "patience", "hold", "blamed",
     ),
     "envelope": (
         "samples", "sums", "readings", "latest", "peak", "new_peak", "renew_in", "score", "troubled", "drive_then",

@@ -60,6 +60,11 @@ def test_a_robot_that_starts_stuck_stays_stuck_until_a_person_says_otherwise(fac
     assert (monitor.commissioning, monitor.alarms) == (False, [])
 
 
+def test_its_healthy_mode_stays_as_it_was_written_for_when_it_is_repaired():
+    drawn = simulate(WHEEL.replace(B=WHEEL.B * [[[1.0]], [[1.03]]]), 8000, modes=np.repeat([1, 0], 4000))
+    assert [(alarm.kind, round(alarm.end)) for alarm in incidents(WHEEL, readings(drawn))] == [("fault", 40)]
+
+
 def test_a_healthy_robot_that_reads_as_the_models_fault_is_that_fault():
     monitor, _ = run(WHEEL.replace(B=1.25 * WHEEL.B), simulate(WHEEL, 4000, modes=0))
     assert [alarm.condition for alarm in monitor.alarms] == ["stuck"]

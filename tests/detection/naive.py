@@ -46,7 +46,8 @@ def reference_features(Y, U, calibration):
         w = (1 + np.mean(e**2) / 4) ** -0.5
         values[t, :3, :ny] = w * e, np.log(0.3 + np.abs(e)), w * e * np.sign(drive)
         values[t, 3] = np.clip((np.append(Y[t], U[t]) - low) / (high - low), 0, 1)
-        regime = min(calibration.regimes, key=lambda each: np.linalg.norm(values[t, 3, ny:] - each.inputs))
+        working = [each for each in calibration.regimes if each.rest != U[t].any()]
+        regime = min(working, key=lambda each: np.linalg.norm(values[t, 3, ny:] - each.inputs))
         values[t] -= regime.centre
         gain_weights[t] = w * drive**2 / (drive**2 + noise**2)
     return values, gain_weights

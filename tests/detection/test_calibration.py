@@ -22,7 +22,11 @@ def test_the_charts_watch_the_filter_where_its_innovations_are_white(motor_model
 
 def test_otherwise_they_watch_a_reference_in_each_regime_and_the_commands_of_a_loop(hopper_model):
     found = hopper_model.calibration
-    assert (bool(found.reference), len(found.regimes), found.given) == (True, 2, ())
+    assert (bool(found.reference), [each.rest for each in found.regimes], found.given) == (
+        True,
+        [False, True],
+        (),
+    )
 
 
 @pytest.mark.parametrize("command", [np.full(3000, 9.0), np.zeros(3000), 2 * steps(1, 3000, hold=500)])

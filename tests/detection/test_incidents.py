@@ -146,6 +146,40 @@ def test_one_that_proves_frozen_only_later_updates_its_incident(motor_model):
     assert raised.start <= 33.1
 
 
+def test_a_fault_that_shows_in_bursts_is_one_incident(motor_model):
+    values = motor(steps(7, 4000), seed=7)
+    values[1000:, 2] += 0.4 * (np.arange(3000) % 150 < 6)
+    assert [alarm.start for alarm in incidents(motor_model, values)] == [pytest.approx(20.05, abs=0.06)]
+
+
+def test_readings_that_no_mode_comes_near_do_not_make_a_known_fault_come_and_go():
+    drawn = simulate(WHEEL, 4000, modes=0)
+    drawn.Y[LATE] += 3
+    assert sorted(alarm.kind for alarm in incidents(WHEEL, readings(drawn), refit=False)) == [
+        "fault",
+        "unknown",
+    ]
+
+
+def test_a_switch_among_the_outputs_hides_no_fault_and_takes_no_blame():
+    def rows(seed):
+        values = motor(steps(seed, 4000), seed)
+        closed = (np.arange(4000) + 37 * seed) % 130 < 45
+        return np.column_stack([closed, values, np.roll(closed, 1)])
+
+    model, values = fit(rows(0)[:, 2:], rows(0)[:, :2], dt=0.02).model, rows(1)
+    values[LATE, 3] += 0.4
+    (alarm,) = incidents(model, values)
+    assert (alarm.channels, main_change(alarm), alarm.start < 40.2) == (["y1"], ("y1", "offset", 0.4), True)
+
+
+def test_a_doubled_current_from_the_start_is_a_gain(motor_model):
+    values = motor(steps(3, 2000), seed=3)
+    values[:, 2] *= 2
+    (alarm,) = incidents(motor_model, values)
+    assert main_change(alarm) == ("current", "gain", 2)
+
+
 def test_separate_events_are_separate_incidents(motor_model):
     values = motor(steps(7, 8000), seed=7)
     values[:, 2] += np.arange(8000) % 1500 >= 1300

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lpha_stream import Alarm, Monitor, fit, simulate
-from tests.detection.machines import motor, steps
+from tests.detection.machines import hopper, motor, steps
 from tests.plants import incidents, of_type, plant, readings
 
 WHEEL, FIVE = plant("sticky-wheel"), plant("five-modes")
@@ -20,6 +20,13 @@ def test_a_dead_sensor_does_not_hide_the_death_of_the_robot():
     back = of_type(Alarm, monitor.feed(40 + drawn.time[100:], readings(drawn)[100:]))
     assert [(each.id, each.state) for each in back] == [(robot.id, "cleared")]
     assert monitor.alarms == [sensor]
+
+
+@pytest.mark.parametrize("dead", [-1, -2])
+def test_a_dead_sensor_is_only_silent(motor_model, hopper_model, dead):
+    for model, values in ((motor_model, motor(steps(1, 4800), seed=1)), (hopper_model, hopper(40, 4800))):
+        values[700:3000, dead] = np.nan
+        assert [alarm.kind for alarm in incidents(model, values)] == ["silent"]
 
 
 def test_two_sensors_that_die_apart_are_two_incidents():
