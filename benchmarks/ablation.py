@@ -61,7 +61,6 @@ VARIANTS = {
             ("WINDOWS", 8),
             ("LAGS", 1),
             ("REGIMES", 1),
-            ("SHRINKAGE", 0.5),
             ("MODEL_ERROR", 0.01),
             ("ODD_RUNS", 0.0),
             ("MARGIN", 1.3),

@@ -8,7 +8,8 @@ import numpy as np
 from lpha_stream.arrays import Array
 from lpha_stream.detection import tuning
 from lpha_stream.detection.alarms import Alarm, Culprit
-from lpha_stream.detection.diagnosis import Finding, diagnose
+from lpha_stream.detection.diagnosis import diagnose
+from lpha_stream.detection.findings import Finding
 from lpha_stream.detection.reasons import in_words
 from lpha_stream.inference.segments import Segment, innovations_of
 from lpha_stream.model.model import Model
@@ -32,7 +33,7 @@ def find_drift(baseline: Model, refitted: Model, segments: Sequence[Segment]) ->
     )
     loss = np.ma.masked_invalid(old - new)
     sizes = loss.mean(axis=0).filled(0.0)
-    allowed = np.maximum(_DRIFT, 0.5 * _usual_offsets(baseline) ** 2)
+    allowed = np.maximum(_DRIFT, _usual_loss(baseline))
     o = int((sizes / allowed).argmax())
     if not sizes[o] > allowed[o]:
         return None
@@ -43,15 +44,23 @@ def find_drift(baseline: Model, refitted: Model, segments: Sequence[Segment]) ->
     return Drift(float(sizes[o]), culprit, diagnose(baseline, longest, onset=0).findings)
 
 
-def _usual_offsets(model: Model) -> Array:
-    """In standard deviations, those that no chart would take for trouble: healthy runs differ that much."""
-    charts = model.calibration.charts if model.calibration else ()
-    offsets = [
-        chart.single * np.array(chart.spread)
-        for chart in charts
-        if chart.single and (chart.feature, chart.against) == ("offset", "training")
-    ]
-    return np.asarray(np.min(offsets or [np.zeros(len(model.outputs))], axis=0))
+def _usual_loss(model: Model) -> Array:
+    """What the largest offset or growth of the noise costs that no chart takes for trouble.
+
+    Healthy runs differ that much.
+    """
+
+    def tolerated(feature: str) -> Array:
+        charts = model.calibration.charts if model.calibration else ()
+        limits = [
+            chart.single * np.array(chart.spread)
+            for chart in charts
+            if chart.single and (chart.feature, chart.against) == (feature, "training")
+        ]
+        return np.asarray(np.min(limits or [np.zeros(len(model.outputs))], axis=0)).clip(max=tuning.CLIP)
+
+    growth = tolerated("noise")  # as a logarithm
+    return np.asarray(np.maximum(tolerated("offset") ** 2 / 2, np.expm1(2 * growth) / 2 - growth))
 
 
 def drift_alarm(drift: Drift, model: Model, samples: int, time: float) -> Alarm:

@@ -35,19 +35,19 @@ class Detector:
             commissioning=integers(),
             soon=integers(),  # samples until a new channel is looked into
             at_least_every=integers(),
-            wait=integers(),
+            wait=integers(),  # the most samples for which `unknown` waits for `frozen`
             misfit_rate=floats(),
             # What is carried on.
-            unknown=integers(),  # 1 while the readings are unexplained
             score=floats(),
             blank=integers(),  # samples that the charts are yet to pass over
-            misfit=floats(),  # the recent size of the largest residual
-            under_load=integers(),
+            under_load=integers(),  # 1 if the trouble began while the machine was driven
+            unexplained=integers(),  # 1 if the charts have been in trouble since this was last cleared
             waited=integers(),
+            unknown=integers(),  # 1 while the readings are unexplained
             lasted=integers(),  # for so many samples
             review_at=integers(),  # the value of `lasted` at which the cause is next looked into
             blamed=integers(),  # channels
-            unexplained=integers(),  # 1 if the charts have been in trouble since this was last cleared
+            misfit=floats(),  # the recent size of the largest residual
             samples=integers(),  # since the segment began
             regime=integers(),
             in_regime=integers(),  # samples

@@ -13,6 +13,7 @@ import numpy as np
 from lpha_stream.arrays import Array
 from lpha_stream.detection import tuning
 from lpha_stream.detection.alarms import Change
+from lpha_stream.detection.findings import MINOR, MOST_FINDINGS, Finding
 from lpha_stream.detection.reference import deviation_from_sizes
 from lpha_stream.inference.engine import Engine
 from lpha_stream.inference.search import Search
@@ -20,22 +21,11 @@ from lpha_stream.inference.segments import Segment
 from lpha_stream.model.calibration import rounded
 from lpha_stream.model.model import Model
 
-MOST_FINDINGS = 3
 _SIGNIFICANT = 16.0  # log-likelihood
-_MINOR = 0.5  # of the main finding's log-likelihood
 _GAUSS_NEWTON_STEPS = 3
 _STRETCHES = (1, 1.5, 2.25, 3.4)
 _GATE = 1000.0  # standard deviations. The change itself must not be skipped as absurd.
 _PROBE = 0.1  # of a gain, for its derivative
-
-
-class Finding(NamedTuple):
-    changes: tuple[Change, ...]
-    """All of one kind and size."""
-    outputs: tuple[str, ...]
-    """Those in which it shows."""
-    inputs: tuple[str, ...] = ()
-    """For a gain, those that have less or more effect."""
 
 
 class Diagnosis(NamedTuple):
@@ -163,7 +153,7 @@ def _diagnose(
         signatures.pop(best)
         fitted, after = _refined(residuals, trial, np.append(sizes, steps[best]), rows)
         ratio = _log_ratio(left, after)
-        if chosen and not ratio > max(_SIGNIFICANT, _MINOR * max(ratios)):
+        if chosen and not ratio > max(_SIGNIFICANT, MINOR * max(ratios)):
             break
         chosen, sizes, left, ratios = trial, fitted, after, [*ratios, ratio]
     excess = np.isfinite(start[:, :ny]).sum(axis=0) * _log_sizes(_sizes(start[:, :ny]), residuals.usual)
@@ -174,7 +164,7 @@ def _diagnose(
     found += _noise_findings(model, left[:, :ny], residuals.usual, at_least_one=not chosen)
     found.sort(key=lambda each: -each[0])
     top, main = found[0]
-    findings = [each for ratio, each in found if ratio >= _MINOR * top or each is main][:MOST_FINDINGS]
+    findings = [each for ratio, each in found if ratio >= MINOR * top or each is main][:MOST_FINDINGS]
     latest = slice(-tuning.SPANS[1], None)
     lasts = not chosen or _log_ratio(start[latest], left[latest]) > 0
     if main.changes[0].kind == "noise":
@@ -275,7 +265,7 @@ def _finding(model: Model, hypothesis: _Hypothesis, size: float, shrinkage: Arra
         return Finding((Change(names[0], kind, size),), names, model.inputs if kind == "gain" else ())
     order = np.argsort(-shrinkage)[:MOST_FINDINGS]
     outputs = tuple(
-        model.outputs[o] for o in order if o == order[0] or shrinkage[o] - 1 > _MINOR * (shrinkage.max() - 1)
+        model.outputs[o] for o in order if o == order[0] or shrinkage[o] - 1 > MINOR * (shrinkage.max() - 1)
     )
     if kind == "offset":
         return Finding((Change(names[0], kind, size),), (), names)
@@ -299,23 +289,3 @@ def _noise_findings(
         (gains[o], Finding((Change(model.outputs[o], "noise", rounded(ratios[o])),), (model.outputs[o],)))
         for o in np.flatnonzero(significant)
     ]
-
-
-def from_moments(model: Model, moments: Array) -> list[Finding]:
-    """The same question, answered from the sums of cusum.py: at once, but only one sample ahead."""
-    n, e, ee, ed, dd, variance = moments.T + 1e-300
-    excess, findings = ee / variance, list[Finding]()
-    for o in np.argsort(-excess)[:MOST_FINDINGS]:
-        by_offset, by_gain = e[o] ** 2 / n[o], ed[o] ** 2 / dd[o]
-        if max(by_offset, by_gain) < (ee[o] - variance[o]) / 2:
-            kind, size = "noise", np.sqrt(excess[o])
-        elif by_gain > by_offset and model.inputs:
-            kind, size = "gain", 1 + ed[o] / dd[o]
-        else:
-            kind, size = "offset", e[o] / n[o]
-        if not findings or excess[o] - 1 > _MINOR * max(excess.max() - 1, 0):
-            name = model.outputs[o]
-            findings.append(
-                Finding((Change(name, kind, rounded(size)),), (name,), model.inputs if kind == "gain" else ())
-            )
-    return findings

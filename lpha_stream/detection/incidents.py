@@ -12,8 +12,8 @@ from lpha_stream.arrays import Array
 from lpha_stream.detection import silence
 from lpha_stream.detection.alarms import Alarm, Change, Culprit
 from lpha_stream.detection.detector import Detector, Readings
-from lpha_stream.detection.diagnosis import Finding, from_moments
 from lpha_stream.detection.explanation import explain
+from lpha_stream.detection.findings import Finding, from_moments
 from lpha_stream.detection.reasons import in_words, listed, of_a_fault
 from lpha_stream.inference.innovations import Innovations
 from lpha_stream.model.model import Model
@@ -115,6 +115,8 @@ class Incidents:
         names = [
             name for name in self._silent_channels() if all(name not in each.channels for each in alarms)
         ]
+        if not names:
+            return []
         places = [(model.inputs + model.outputs).index(name) for name in names]
         start, first = min((silence.overdue_from(w, c), c) for c in places)
         since = float(w.heard[first])

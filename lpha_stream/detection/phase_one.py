@@ -36,10 +36,13 @@ def _regimes(logs: HealthyLogs, low: Array, high: Array) -> tuple[Regime, ...]:
     samples, ny = logs.samples, len(logs.model.outputs)
     values, age = samples.values[logs.healthy], samples.age[logs.healthy]
     levels = ((values - low) / np.where(high > low, high - low, np.inf))[:, ny:].clip(0, 1)
-    resting, nowhere = ~values[:, ny:].any(axis=1), rounded(np.zeros((len(FEATURES), len(low))))
+    resting, nowhere = (
+        np.count_nonzero(values[:, ny:], axis=1) == 0,
+        rounded(np.zeros((len(FEATURES), len(low)))),
+    )
     if min(resting.sum(), (~resting).sum()) < max(tuning.SPANS[2], tuning.SPANS[1] * len(runs(resting))):
         resting[:] = False
-    centres = find_regimes(levels[~resting], age[~resting], tuning.REGIMES - resting.any())
+    centres = find_regimes(levels[~resting], age[~resting], tuning.REGIMES - bool(resting.any()))
     rest = (
         [Regime(rounded(levels[resting][0]), nowhere, True)] if resting.any() and tuning.REGIMES > 1 else []
     )
@@ -87,7 +90,7 @@ def _with_spreads(logs: HealthyLogs, calibration: Calibration, longest: int) -> 
             least = np.maximum(least, np.array(found[-1].spread) * np.sqrt(found[-1].span / chart.span))
         believed = np.minimum(spread / least, 1.0) / np.sqrt(squares)  # What the floor adds is independent.
         # Rounding to three decimals must leave it positive definite.
-        shrinkage = max(tuning.SHRINKAGE, 1e-3 * np.sqrt(len(spread)))
+        shrinkage = 2e-3 * np.sqrt(len(spread))
         correlation = (1 - shrinkage) * products * np.outer(believed, believed)
         spread = np.maximum(spread * _doubt(departures, filled, chart.span // stride, chance), least)
         found.append(chart._replace(spread=rounded(spread), correlation=below_diagonal(correlation)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lpha_stream.detection.diagnosis import MOST_FINDINGS, Finding
+from lpha_stream.detection.findings import MOST_FINDINGS, Finding
 
 
 def in_words(findings: Sequence[Finding]) -> str:

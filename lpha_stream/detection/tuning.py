@@ -1,4 +1,4 @@
-"""Every tuned constant of the alarms. `python -m benchmarks.ablation` shows what each is worth.
+"""The constants that decide when an alarm is raised. `python -m benchmarks.ablation` shows what each is worth.
 
 The first five define the features, so a model's stored calibration holds only for these values of them.
 """
@@ -22,8 +22,6 @@ LAGS = 3
 """Of the ARX reference."""
 REGIMES = 3
 """The most that are looked for. They must last for the third span, on average."""
-SHRINKAGE = 0.005
-"""Of a measured correlation matrix, toward the identity."""
 MODEL_ERROR = 0.05
 """The share by which any model may be out. No residual averages exactly zero."""
 ODD_RUNS = 0.1
