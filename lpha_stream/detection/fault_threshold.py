@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import convolve1d
 
 from lpha_stream.arrays import Integers
 from lpha_stream.detection import tuning
@@ -13,10 +12,7 @@ from lpha_stream.inference.segments import Segment, innovations_of, runs
 from lpha_stream.model.calibration import Calibration, rounded
 from lpha_stream.model.model import Model
 
-_GRID = 13
-_SETTLINGS = (0.0, 25.0, 50.0)  # samples
-_VOTES = np.array([1, 2, 3, 2, 1]) / 9  # A few logs give a ragged count, so neighbouring levels vote.
-_MARGIN_COST = 0.25  # misses
+_GRID = 13  # trials
 
 
 def with_fault_threshold(
@@ -29,20 +25,11 @@ def with_fault_threshold(
         return calibration
     found = [(np.asarray(run.labels), innovations_of(each, [run])) for each, run in labelled]
     levels = rounded(calibration.fault * model.discount * np.geomspace(1, tuning.FAULT_LEVELS, _GRID))
-    trials = [[calibration._replace(fault=level, settling=each) for level in levels] for each in _SETTLINGS]
-    false, missed = np.transpose(
-        [[_mistakes(model, each, found) for each in row] for row in trials], (2, 0, 1)
-    )
-    voted = convolve1d(false + missed, _VOTES, mode="nearest")
-    row, level = divmod(int(voted.argmin()), len(levels))
-    if not false[row, level]:  # That is only as far as these logs went. A margin is worth a little delay.
-        level = int(np.flatnonzero(voted[row] <= voted.min() + _MARGIN_COST)[-1])
-    return trials[row][level]
+    trials = [calibration._replace(fault=level) for level in reversed(levels)]
+    return min(trials, key=lambda trial: _mistakes(model, trial, found))
 
 
-def _mistakes(
-    model: Model, calibration: Calibration, found: Sequence[tuple[Integers, Innovations]]
-) -> tuple[float, float]:
+def _mistakes(model: Model, calibration: Calibration, found: Sequence[tuple[Integers, Innovations]]) -> float:
     """False `fault` alarms, and missed faults. A late alarm counts as part of a miss."""
     p, false, missed = cusum_record(model, calibration), 0.0, 0.0
     fresh, is_fault = p.memory.copy(), np.append(p.is_fault > 0, False)
@@ -52,4 +39,4 @@ def _mistakes(
         false += sum(labels[start] >= 0 and not faulty[start] for start, _ in runs(alarmed))
         for start, end in runs(faulty):
             missed += 0.5 * (1 - alarmed[start:end].mean()) + 0.5 * (not alarmed[start:end].any())
-    return false, missed
+    return false + missed

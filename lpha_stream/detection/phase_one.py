@@ -90,7 +90,7 @@ def _with_spreads(logs: HealthyLogs, calibration: Calibration, longest: int) -> 
             least = np.maximum(least, np.array(found[-1].spread) * np.sqrt(found[-1].span / chart.span))
         believed = np.minimum(spread / least, 1.0) / np.sqrt(squares)  # What the floor adds is independent.
         # Rounding to three decimals must leave it positive definite.
-        shrinkage = 2e-3 * np.sqrt(len(spread))
+        shrinkage = 1.5e-3 * np.sqrt(len(spread))
         correlation = (1 - shrinkage) * products * np.outer(believed, believed)
         spread = np.maximum(spread * _doubt(departures, filled, chart.span // stride, chance), least)
         found.append(chart._replace(spread=rounded(spread), correlation=below_diagonal(correlation)))

@@ -83,7 +83,7 @@ class Calibration(NamedTuple):
     drivers: tuple[tuple[str, ...], ...] = ()
     """For each output, the inputs that move it."""
     settling: float = 0.0
-    """The samples into a run at which evidence for a fault counts half."""
+    """The samples into a run at which evidence for a fault counts half. `fit` leaves it at 0."""
 
 
 def rounded(values: Any) -> Any:
