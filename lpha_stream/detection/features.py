@@ -53,7 +53,7 @@ def features_record(rows: int, model: Model, calibration: Calibration) -> Record
 def extractor(model: Model, calibration: Calibration) -> Record:
     modes, ny, nu = len(model.modes), len(model.outputs), len(model.inputs)
     regimes, channels, reference = calibration.regimes, ny + nu, np.array(calibration.reference, ndmin=2)
-    lags = reference.shape[1] // channels or tuning.LAGS
+    lags = (reference.shape[1] - 1) // channels if reference.size else tuning.LAGS
     s = Record(
         stiff=integers(),  # 1 if there is a reference
         weights=floats(1 if reference.size else modes, ny, lags, channels),

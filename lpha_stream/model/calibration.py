@@ -115,7 +115,7 @@ def check_calibration(calibration: Calibration, inputs: tuple[str, ...], outputs
         need("a regime's inputs", regime.inputs, len(inputs))
         need("a regime's centre", regime.centre, len(FEATURES), channels)
     if calibration.reference:
-        lags = min(max(len(calibration.reference[0]) // channels, 1), MAX_TERMS // channels)
+        lags = min(max((len(calibration.reference[0]) - 1) // channels, 1), MAX_TERMS // channels)
         need("reference", calibration.reference, ny, lags * channels + 1)
         need("noise", calibration.noise, ny)
     if calibration.low or calibration.high or calibration.reference:

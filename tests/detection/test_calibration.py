@@ -69,6 +69,17 @@ def test_a_step_of_one_deviation_is_caught_after_a_short_log():
     assert false <= 1
 
 
+def test_one_channel_alone_can_have_a_reference():
+    rng = np.random.default_rng(0)
+    logs = [rng.normal(size=1000) * scale for scale in (1, 2, 1, 3, 2, 3)]
+    model = Model.from_json(fit([log[:, None] for log in logs], modes=1).model.to_json())
+    assert np.shape(model.calibration.reference) == (1, 4)
+    (alarm,) = incidents(
+        model, 2 * rng.normal(size=(2000, 1)) + np.repeat([[0], [8]], 1000, axis=0), refit=False
+    )
+    assert (alarm.start, alarm.changes[0].size) == (pytest.approx(1010, abs=10), pytest.approx(8, rel=0.1))
+
+
 def test_a_constant_output_gives_a_model_that_loads_and_notices_when_it_moves():
     log = np.column_stack([motor(steps(0, 3000)), np.full(3000, 3.3)])
     model = Model.from_json(
