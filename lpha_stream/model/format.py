@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt
 from lpha_stream.arrays import Array
 from lpha_stream.errors import InputError
 from lpha_stream.model import autoregression
-from lpha_stream.model.calibration_format import read_calibration, write_calibration
+from lpha_stream.model.calibration_format import read_calibration, with_pooled_reference, write_calibration
 from lpha_stream.model.checks import AXES, MAX_FILE_BYTES, check_sizes
 from lpha_stream.model.guards import Guard
 from lpha_stream.model.model import MATRICES, Cue, Lags, Mode, Model
@@ -95,7 +95,7 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
         file = validate(_StateSpaceFile, document)
         fields = _state_space(file)
     sizes = {"states": len(fields["states"]), "modes": len(file.modes)}
-    return Model(
+    model = Model(
         **fields,
         **file.model_dump(
             include={
@@ -125,6 +125,7 @@ def read(text: str | bytes | dict[str, Any]) -> Model:
             ]
         ),
     )
+    return with_pooled_reference(model) if file.calibration and file.calibration.get("pooled") else model
 
 
 def _parse(text: str | bytes) -> Any:

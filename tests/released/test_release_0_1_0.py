@@ -11,8 +11,10 @@ from lpha_adapters.mqtt.deployments import Deployment, load_model
 from lpha_adapters.state.directory import StateDirectory
 from lpha_adapters.state.folder import AssetFolder
 from lpha_adapters.state.recall import recall
-from lpha_stream import Alarm, InputError, Model
-from tests.plants import incidents, of_type
+from lpha_stream import Alarm, InputError, Model, simulate
+from lpha_stream.detection.healthy_logs import HealthyLogs
+from lpha_stream.inference.segments import Segment
+from tests.plants import autoregression, incidents, of_type
 from tests.released.make import HERE, healthy, troubled
 
 MODEL = Model.load(HERE / "fitted.json")
@@ -38,6 +40,20 @@ def test_a_fitted_model_goes_on_raising_unknown(kind, size):
     (alarm,) = incidents(MODEL, values)
     assert (alarm.kind, alarm.channels[0], alarm.changes[0].kind, alarm.end) == ("unknown", "y1", kind, None)
     assert 20 <= alarm.start < 21
+
+
+def test_pooled_modes_become_a_reference_with_the_same_residuals():
+    document, stored = json.loads(autoregression().to_json()), json.loads((HERE / "fitted.json").read_text())
+    document["modes"][0] |= {"samples": 299}
+    document["modes"][1] |= {"samples": 99, "fault": False, "Q": [[0.08, 0], [0, 0.01]]}
+    kept = {key: stored["calibration"][key][:2] for key in ("centre", "spread", "middle", "wander", "leeway")}
+    document["calibration"] = stored["calibration"] | kept | {"pooled": True, "precision": [], "joint": []}
+    model = Model.from_json(document)
+    drawn = simulate(model, 50, np.sin(np.arange(50)))  # Gently, so that no reading is a jolt.
+    logs = HealthyLogs.of(model, [Segment(drawn.Y, drawn.U)])
+    pooled = np.tensordot([0.75, 0.25], logs.innovations.residuals_by_mode, (0, 1))
+    np.testing.assert_allclose(logs.features(model.calibration).residual[3:], pooled[3:], atol=0.005)
+    assert Model.from_json(model.to_json()).calibration == model.calibration
 
 
 @pytest.mark.parametrize("key", ["spread", "leeway", "precision"])
