@@ -24,8 +24,9 @@ def _set(name: str, value: object):
 
 def _edited(edit):
     """Changes each calibration after its limits are set."""
-    with_limits = calibration._with_limits
-    return partial(patch.object, calibration, "_with_limits", lambda *given: edit(with_limits(*given)))
+    return partial(
+        patch.object, suite, "calibrate", lambda *given: (edit(calibration.calibrate(*given)[0]), 0)
+    )
 
 
 def _without(field: str, value: str):
@@ -58,7 +59,7 @@ VARIANTS = {
         for name, value in [
             ("STUDENT", 1000.0),
             ("CLIP", 20.0),
-            ("SIZE_FLOOR", 1.0),
+            ("SIZE_FLOOR", 0.05),
             ("CATCH_UP", 100.0),
             ("OWN_PAST", 4.0),
             ("WINDOWS", 8),
