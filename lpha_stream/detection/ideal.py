@@ -52,8 +52,8 @@ def ideal_calibration(model: Model, false_alarms_per_hour: float = FALSE_ALARMS_
     ny, nu, chance = len(model.outputs), len(model.inputs), chance_per_sample(model, false_alarms_per_hour)
     noise, variances = moments(ny, model.tails, student(model, stiff=False))
     watched = [(feature, span) for feature in variances if nu or feature != "gain" for span in tuning.SPANS]
-    # The spreads of the slower half are mostly allowance for the model, so chance alone hardly moves them.
-    share = chance / (len(watched) / 2)
+    # The spreads allow for the model, so chance alone moves only each feature's fastest chart that far.
+    share = chance / (len(watched) / len(tuning.SPANS))
     charts = [
         Chart(
             feature,
