@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from scipy.special import chdtri
 
 from lpha_stream.arrays import Array, Integers
 from lpha_stream.detection import charts, features, tuning
@@ -155,8 +156,6 @@ def _planned(logs: HealthyLogs, ideal: Calibration, stiff: bool, longest: int) -
 
 
 def _with_limits(model: Model, calibration: Calibration, peaks: Array, lengths: Integers) -> Calibration:
-    from scipy.special import chdtri
-
     chance = chance_per_sample(model, calibration.false_alarms_per_hour) / (2 * len(calibration.charts))
     limited = []
     for chart, own in zip(calibration.charts, peaks.swapaxes(0, 1), strict=True):

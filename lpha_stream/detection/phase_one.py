@@ -1,6 +1,7 @@
 """Phase I of the control charts: the centres and the covariances that they have on healthy samples."""
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from lpha_stream.arrays import Array
 from lpha_stream.detection import charts, tuning
@@ -101,8 +102,6 @@ def _doubt(departures: Array, filled: Array, lag: int, chance: float) -> Array:
 
     A slow channel, such as a temperature, has had few. A short log does not show where it may go.
     """
-    from scipy.special import ndtri, stdtrit
-
     persistence = (departures[lag:] * departures[:-lag]).sum(axis=0) / (
         np.square(departures).sum(axis=0) + 1e-300
     )

@@ -7,6 +7,7 @@ autoregression with inputs (ARX) cannot, so its residuals show more.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from lpha_stream.arrays import Array, Flags, Integers
 from lpha_stream.detection import tuning
@@ -123,8 +124,6 @@ def fed_back(samples: Samples, rows: Flags, chance: float) -> Flags:
 
     This is Granger's test (1969), on the samples at which the input changes. It errs with this chance.
     """
-    from scipy.special import chdtri  # not at the top, so that a Monitor starts without SciPy
-
     ny, scaled = samples.outputs, samples.standardised(rows)[0]
     terms = samples.lagged(scaled, tuning.LAGS, inputs_from=1)
     of_inputs = np.append(np.tile(np.arange(scaled.shape[1]) >= ny, tuning.LAGS), True)
