@@ -208,15 +208,22 @@ def _set_values(s: Record, row: Record, x: Record, explanation: int, commonest: 
 
 
 @inlined
-def _do_without(s: Record, x: Record, dead: int) -> None:
+def _do_without_dead_sensors(s: Record, x: Record) -> None:
     """What the reference predicts from a dead sensor is void. The filter copes, but less well than it thinks."""
+    ny, any_dead = len(s.missing), False
+    for sensor in range(ny):
+        if s.missing[sensor] > s.gross * (s.usual_gap[sensor] + 1.0):
+            any_dead = True
+            for o in range(ny if s.stiff else 0):
+                for feature in range(LEVEL if s.weights[0, o, 0, sensor] else 0):
+                    x.weight[feature, o] = 0.0
+    if not any_dead:
+        return
     for c in range(len(s.low)):
         x.weight[LEVEL, c] = 0.0
-    for o in range(len(s.previous)):
+    for explanation in range(0 if s.stiff else len(x.value)):
         for feature in range(LEVEL):
-            if s.stiff and s.weights[0, o, 0, dead]:
-                x.weight[feature, o] = 0.0
-            for explanation in range(0 if s.stiff else len(x.value)):
+            for o in range(ny):
                 x.value[explanation, feature, o] /= s.gross
 
 
@@ -248,9 +255,8 @@ def extract(s: Record, row: Record, x: Record) -> None:
         observed = max(observed, counts * healthy)
     for c in range(len(row.y), len(s.low)):
         x.weight[LEVEL, c] = observed
-    for o in range(len(row.y) if observed else 0):
-        if s.missing[o] > s.gross * (s.usual_gap[o] + 1.0):
-            _do_without(s, x, o)
+    if observed:
+        _do_without_dead_sensors(s, x)
 
 
 @kernel

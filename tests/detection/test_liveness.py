@@ -29,6 +29,18 @@ def test_a_dead_sensor_is_only_silent(motor_model, hopper_model, dead):
         assert [alarm.kind for alarm in incidents(model, values)] == ["silent"]
 
 
+@pytest.mark.parametrize("dead", [1, 5])
+def test_however_many_sensors_are_dead_the_others_are_still_watched(dead):
+    rng = np.random.default_rng(0)
+    model = fit(rng.normal(size=(3000, 6)), modes=1, kind="autoregressive", order=1).model
+    values = rng.normal(size=(3000, 6))
+    values[500:, :dead] = np.nan
+    values[1500:, -1] += 4
+    silent, unknown = incidents(model, values, refit=False)
+    assert (silent.kind, unknown.kind, unknown.channels[0]) == ("silent", "unknown", "y5")
+    assert 1500 <= unknown.start < 1600
+
+
 def test_two_sensors_that_die_apart_are_two_incidents():
     drawn = simulate(FIVE, 3000, modes=0)
     drawn.Y[100:2500, 2] = drawn.Y[1500:, 0] = np.nan
