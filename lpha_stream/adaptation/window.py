@@ -8,9 +8,9 @@ import numpy as np
 
 from lpha_stream.arrays import Array
 from lpha_stream.inference.segments import Segment
+from lpha_stream.learning.preparation import UNUSABLE
 
 _CHUNK = 500  # ticks
-_UNUSABLE = 1e25  # No sensor reads this much, and sums of its squares could overflow.
 
 
 class Chunk(NamedTuple):
@@ -73,5 +73,5 @@ def segments(chunks: Sequence[Chunk], inputs: int) -> list[Segment]:
     starts = [k for k, chunk in enumerate(chunks) if chunk.starts_segment or not k]
     groups = (chunks[start:stop] for start, stop in zip(starts, [*starts[1:], None], strict=False))
     tables = (np.concatenate([chunk.values for chunk in group]) for group in groups)
-    tables = (np.where(np.abs(table) < _UNUSABLE, table, np.nan) for table in tables)
+    tables = (np.where(np.abs(table) < UNUSABLE, table, np.nan) for table in tables)
     return [Segment(table[:, inputs:].copy(), table[:, :inputs].copy()) for table in tables]

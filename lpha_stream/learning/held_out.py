@@ -22,7 +22,7 @@ from lpha_stream.learning.maximisation import Freedom, weak_prior
 from lpha_stream.learning.structure import FOLDS
 from lpha_stream.model.model import Model
 
-_CONVERGED = Stopping(iterations=10, gain=1.0)
+_REFIT = Stopping(iterations=10, gain=1.0)
 
 
 class Fold(NamedTuple):
@@ -46,7 +46,7 @@ def assign_folds(logs: Sequence[Segment], labelled: bool = False) -> Integers:
 def cross_fit(
     model: Model, logs: Sequence[Segment], fold: Integers, free: Freedom, pool: Executor
 ) -> list[Fold]:
-    """EM runs on each fold's training samples until it converges, and so forgets all but which mode is which."""
+    """EM starts from the model of all the logs, and gets ten iterations on each fold's own samples to forget it."""
     own = np.split(fold, np.cumsum([len(log.Y) for log in logs])[:-1])
     parts = [
         without_parking(
@@ -60,5 +60,5 @@ def cross_fit(
 def _without(model: Model, free: Freedom, parts: list[list[Segment]], f: int) -> Fold:
     others = [segment for g, part in enumerate(parts) if g != f for segment in part]
     if others := list(spread_over(others, SEARCHED_SAMPLES)):
-        model = refine(model, others, weak_prior(model, len(model.outputs) + 1), free, _CONVERGED)[0]
+        model = refine(model, others, weak_prior(model, len(model.outputs) + 1), free, _REFIT)[0]
     return Fold(model, parts[f])

@@ -12,6 +12,8 @@ from lpha_stream.inference.segments import Segment, count, without_parking
 _FEWEST = 10  # samples for each channel
 _ABSURD = 50.0  # times the span of the middle 98% of a channel's values
 _SPIKE = 15.0  # times its usual changes, and those around the reading
+UNUSABLE = 1e25
+"""No sensor reads more, and sums of the squares of larger values could overflow."""
 ALIKE = 2.0
 """A jolt up to so many times the size of one that the logs show to be ordinary is ordinary too."""
 
@@ -63,7 +65,7 @@ def prepare(
 
 def _absurd(column: Array, log: Integers, is_output: bool) -> Flags:
     """Values far from all the usual ones, and an output's glitches. `log` is the log that each comes from."""
-    absurd = np.abs(column) > 1e25
+    absurd = np.abs(column) > UNUSABLE
     kept = np.flatnonzero(np.isfinite(column) & ~absurd)
     if len(kept) < 20:
         return absurd
